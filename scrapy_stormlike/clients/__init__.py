@@ -1,0 +1,1 @@
+"""Connections to servers, shared by status stores, indexers and metrics sinks."""

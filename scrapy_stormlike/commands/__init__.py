@@ -1,0 +1,79 @@
+"""`scrapy stormlike COMMAND`. Every `scrapy` call imports this module, so it stays light."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from importlib import import_module
+
+from scrapy.commands import ScrapyCommand
+
+from scrapy_stormlike.errors import StormlikeError
+
+SUBCOMMANDS = {
+    "crawl": "crawl and index from seed URLs or files",
+    "inject": "add URLs, also to a running crawl",
+    "status": "show counts, what is due, hosts, workers and errors",
+    "search": "query the index",
+    "export": "write the URLs or the documents as JSON Lines",
+    "import": "read a full export, or a StormCrawler status store",
+    "requeue": "make URLs due now",
+    "parse": "run one page through the parsers and filters",
+    "explain": "tell why a URL is or is not crawled and indexed",
+    "purge": "remove what the current rules reject",
+    "replay": "parse and index WARC files, with no network",
+    "dashboard": "serve a read-only page about the crawl",
+    "reset": "forget a crawl",
+}
+
+
+class Command(ScrapyCommand):
+    requires_crawler_process = False
+
+    def syntax(self) -> str:
+        return "COMMAND [options]"
+
+    def short_desc(self) -> str:
+        return "Run, inspect and search durable crawls"
+
+    def long_desc(self) -> str:
+        return "\n".join(f"  {name:<10} {summary}" for name, summary in SUBCOMMANDS.items())
+
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        super().add_options(parser)
+        parser.add_argument("--crawl", metavar="NAME", help="the crawl, or its spider's name")
+        parser.add_argument("--json", action="store_true", help="print JSON, for programs")
+        # Only the chosen subcommand is imported, and Scrapy offers no other way to learn which.
+        name = next((word for word in sys.argv[1:] if word in SUBCOMMANDS), None)
+        parser.add_argument(
+            "command", choices=SUBCOMMANDS, metavar="COMMAND", help=argparse.SUPPRESS
+        )
+        self._parser = parser
+        if name is not None:
+            self._module = import_module(f"{__name__}.{'import_' if name == 'import' else name}")
+            parser.usage = f"scrapy stormlike {name} [options]"
+            parser.description = self._module.__doc__
+            self._module.add_arguments(parser)
+            # Lets options stand between the positional arguments.
+            parser.parse_known_args = self._parse  # type: ignore[assignment,method-assign]
+
+    def _parse(self, args: list[str]) -> tuple[argparse.Namespace, list[str]]:
+        del self._parser.parse_known_args
+        return self._parser.parse_known_intermixed_args(args)
+
+    def run(self, args: list[str], opts: argparse.Namespace) -> None:
+        from scrapy_stormlike.commands.context import Context
+
+        if args:
+            self._parser.error(f"unrecognized arguments: {' '.join(args)}")
+        assert self.settings is not None
+        try:
+            self._module.run(Context(self.settings, opts.crawl, as_json=opts.json), opts)
+            sys.stdout.flush()
+        except StormlikeError as error:
+            print(f"Error: {error}", file=sys.stderr)
+            self.exitcode = 1
+        except BrokenPipeError:
+            # The reader, such as `head`, has had enough.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,134 @@
+"""What a subcommand needs: settings, the chosen crawl, its store, and a way to print.
+
+A subcommand is a module with `add_arguments(parser)` and `run(context, args)`. It reports
+failure by raising a `StormlikeError`.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any
+
+from scrapy import Spider
+from scrapy.settings import Settings
+from scrapy.spiderloader import get_spider_loader
+
+from scrapy_stormlike.addon import configure
+from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike.frontier.records import Profile, read_profile
+from scrapy_stormlike.identity import crawl_name, status_url
+from scrapy_stormlike.settings.crawl import CRAWL
+from scrapy_stormlike.spider import StormSpider
+from scrapy_stormlike.stores import open_store
+from scrapy_stormlike.stores.base import Store
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def say(line: str = "") -> None:
+    """Print for people. Crawled text must not be able to drive their terminal."""
+    print(_CONTROL.sub("\ufffd", line).encode(errors="replace").decode())
+
+
+class Context:
+    def __init__(self, project: Settings, crawl: str | None, *, as_json: bool) -> None:
+        self.project = project
+        """The project's settings and `-s`, before any spider or the add-on has had its say."""
+        self.as_json = as_json
+        self.asked_crawl = crawl or CRAWL(project)
+
+    @cached_property
+    def spiders(self) -> dict[str, type[Spider]]:
+        loader = get_spider_loader(self.project)
+        return {name: loader.load(name) for name in loader.list()}
+
+    def settings_for(self, spider: type[Spider]) -> Settings:
+        """The settings that a crawl by `spider` would run with."""
+        settings = self.project.copy()
+        spider.update_settings(settings)
+        configure(settings, spider)
+        return settings
+
+    @cached_property
+    def _stored(self) -> dict[str, Settings]:
+        """The stored crawls, each with settings that lead to its store."""
+        found: dict[str, Settings] = {}
+        asked = set()
+        # A spider may name a store of its own.
+        for spider in [Spider, *self.spiders.values()]:
+            settings = self.project.copy()
+            spider.update_settings(settings)
+            configure(settings, spider, components=False)
+            if (url := status_url(settings)) not in asked:
+                asked.add(url)
+                with open_store(url, "", settings) as store:
+                    found = dict.fromkeys(store.crawls(), settings) | found
+        return found
+
+    @cached_property
+    def _planned(self) -> dict[str, type[Spider]]:
+        """The crawls that the project's spiders would make without arguments."""
+        planned = {}
+        for name, spider in self.spiders.items():
+            settings = self.project.copy()
+            spider.update_settings(settings)
+            planned[crawl_name(settings, name, {})] = spider
+        return planned
+
+    @cached_property
+    def crawl(self) -> str:
+        """The crawl's name: as asked, else the only stored one, else the only spider's."""
+        if asked := self.asked_crawl:
+            by_spider = {spider.name: name for name, spider in self._planned.items()}
+            return asked if asked in self._stored else by_spider.get(asked, asked)
+        choices = list(self._stored or self._planned)
+        if len(choices) == 1:
+            return choices[0]
+        if not choices:
+            raise ConfigError("No crawl is stored here. Start one, or name one with --crawl.")
+        raise ConfigError("Choose a crawl with --crawl:\n  " + "\n  ".join(choices))
+
+    def require_stored(self) -> None:
+        """Refuse a crawl that has nothing stored, since that is mostly a mistyped name."""
+        if self.crawl not in self._stored:
+            others = "".join(f"\n  {name}" for name in self._stored)
+            hint = f" The stored crawls are:{others}" if others else ""
+            raise ConfigError(f"Nothing is stored for the crawl {self.crawl!r}.{hint}")
+
+    @cached_property
+    def profile(self) -> Profile:
+        """What the crawl's last worker said of itself."""
+        if (settings := self._stored.get(self.crawl)) is None:
+            return Profile()
+        with open_store(status_url(settings), self.crawl, settings) as store:
+            return read_profile(store)
+
+    @cached_property
+    def spider(self) -> type[Spider]:
+        """The crawl's spider, or the nearest kind where the project does not have it."""
+        known = self.spiders.get(self.profile.spider) or self._planned.get(self.crawl)
+        return known or (StormSpider if self.profile.ready_made else Spider)
+
+    @cached_property
+    def settings(self) -> Settings:
+        """The crawl's settings. Those that it recorded, such as its index, fill any gaps."""
+        settings = self.project.copy()
+        self.spider.update_settings(settings)
+        settings.setdict(self.profile.settings, "addon")
+        configure(settings, self.spider)
+        return settings
+
+    def open_store(self) -> Store:
+        settings = self._stored.get(self.crawl) or self.settings
+        return open_store(status_url(settings), self.crawl, settings)
+
+    def report(self, data: Any, lines: Callable[[], Iterable[str]]) -> None:
+        """Print `data` under `--json`, and `lines()` otherwise."""
+        if self.as_json:
+            print(json.dumps(data, indent=2))
+        else:
+            for line in lines():
+                say(line)

@@ -1,0 +1,1 @@
+"""Buffers, leases and group commit, between the scheduler and a status store."""

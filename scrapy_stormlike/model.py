@@ -1,0 +1,125 @@
+"""The words that every layer shares."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any, TypeAlias
+
+Metadata: TypeAlias = dict[str, list[str]]
+
+
+class Status(StrEnum):
+    """What last happened to a URL."""
+
+    DISCOVERED = "DISCOVERED"
+    FETCHED = "FETCHED"
+    FETCH_ERROR = "FETCH_ERROR"
+    REDIRECTION = "REDIRECTION"
+    ERROR = "ERROR"
+
+
+def first(metadata: Mapping[str, list[str]], *keys: str) -> str | None:
+    """The first value that is not blank, trying each key in turn."""
+    for key in keys:
+        values = metadata.get(key)
+        if values and values[0].strip():
+            return values[0]
+    return None
+
+
+def flag(metadata: Mapping[str, list[str]], key: str) -> bool:
+    return (first(metadata, key) or "").strip().lower() == "true"
+
+
+def to_metadata(given: Mapping[str, Any]) -> Metadata:
+    """Metadata from what users write, where a lone value may stand for a list."""
+
+    def text(value: object) -> str:
+        return str(value).lower() if isinstance(value, bool) else str(value)
+
+    return {
+        str(key): [text(v) for v in (value if isinstance(value, list | tuple) else [value])]
+        for key, value in given.items()
+        if value is not None
+    }
+
+
+def iso(epoch_ms: int) -> str:
+    """A time as StormCrawler writes it: `2031-03-04T05:06:07.089Z`."""
+    seconds, millis = divmod(epoch_ms, 1000)
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%S}.{millis:03d}Z"
+
+
+@dataclass(slots=True)
+class Row:
+    """One URL, or one stored request, in a status store."""
+
+    key: str
+    """32 lower-case hex digits."""
+    host: str
+    """The politeness queue: a host, domain, address or download slot. It never changes."""
+    url: str
+    status: Status = Status.DISCOVERED
+    due: int | None = None
+    """Epoch milliseconds, or None for never. A negative number is a place in the host's queue:
+    such a row is due whatever the time. Always within ±2**53, so a double holds it."""
+    cause: str = ""
+    """Why it failed or was set aside, in a few words that many rows share."""
+    metadata: Metadata = field(default_factory=dict)
+    request: str | None = None
+    """An own spider's request, as tagged JSON."""
+    private: dict[str, Any] = field(default_factory=dict)
+    """JSON that components keep between fetches: validators, signature, index id, capture."""
+    version: Any = field(default=None, compare=False)
+    """Set by the store on reading, and meaningful to it alone."""
+
+
+@dataclass(slots=True)
+class Outlink:
+    """An absolute URL found on a page, with the metadata that is its own."""
+
+    url: str
+    metadata: Metadata = field(default_factory=dict)
+
+
+@dataclass(slots=True, eq=False)
+class Visit:
+    """One attempt at a URL, retries included, from leaving the queue to its stored outcome.
+
+    Components note what they learn here. Changes count until the sinks have been flushed.
+    """
+
+    url: str
+    metadata: Metadata = field(default_factory=dict)
+    private: dict[str, Any] = field(default_factory=dict)
+    """Starts as a shallow copy of `Row.private`, and is stored with the outcome."""
+    row: Row | None = None
+    """The row as it was read. None under another scheduler, where nothing is stored."""
+    lease: int = 0
+    """Changes whenever this worker takes the host anew: another may have had it meanwhile."""
+    queued_at: float = 0.0
+    """When it entered this worker's buffer, by `time.monotonic`."""
+    status: Status | None = None
+    http_status: int | None = None
+    cause: str = ""
+    recheck: bool = False
+    """Whether an ERROR may mend itself, and so is looked at again."""
+    changed: bool | None = None
+    """Whether the content differs from the last fetch. None if there is nothing to compare."""
+    links: list[Outlink] = field(default_factory=list)
+    """Links learnt beside the page, such as robots.txt's sitemaps. `StormSpider` follows them."""
+    page: Any = None
+    """The `parsing.Page`, once parsed. Dropped when the visit's links have been taken."""
+
+    def fail(
+        self, cause: str, message: str = "", *, source: str = "", recheck: bool = False
+    ) -> None:
+        """End as ERROR."""
+        self.status, self.cause, self.recheck = Status.ERROR, cause, recheck
+        if message:
+            self.metadata["error.message"] = [message[:500]]
+        if source:
+            self.metadata["error.source"] = [source]

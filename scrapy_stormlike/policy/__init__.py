@@ -1,0 +1,1 @@
+"""Rules about statuses, intervals, metadata and pacing, free of I/O."""

@@ -1,0 +1,90 @@
+"""The crawl and its workers."""
+
+from typing import Any
+
+from scrapy_stormlike.model import Metadata, Status, to_metadata
+from scrapy_stormlike.settings.declare import (
+    Kind,
+    Setting,
+    boolean,
+    choice,
+    duration,
+    integer,
+    mapping,
+    optional,
+    strings,
+    text,
+)
+
+
+def _lease(value: Any) -> float:
+    if not 1 <= (seconds := duration.read(value)) <= 86400:
+        raise ValueError
+    return seconds
+
+
+def _selection(value: Any) -> Metadata:
+    selection = to_metadata(mapping.read(value))
+    for key, values in selection.items():
+        if key.removeprefix("-") == "status":
+            selection[key] = [Status(name.upper()) for name in values]
+    return selection
+
+
+STATUS_URL = Setting(
+    "STATUS_URL",
+    optional(text),
+    None,
+    "The status store. Unset, it is the SQLite file `.scrapy/stormlike/status.db`.",
+)
+CRAWL = Setting(
+    "CRAWL",
+    optional(text),
+    None,
+    "The crawl's identity: processes with the same one are its workers. Unset, it is made of "
+    "`BOT_NAME`, the spider's name and its arguments, except `seeds` and Scrapyd's own.",
+)
+CONF = Setting(
+    "CONF",
+    strings,
+    [],
+    "StormCrawler YAML files. Files that they name are found beside them. Settings that you "
+    "set win over them.",
+)
+CONTINUOUS = Setting("CONTINUOUS", boolean, False, "Wait for more work instead of ending.")
+SCOPE = Setting(
+    "SCOPE",
+    optional(choice("host", "domain", "any")),
+    None,
+    "`StormSpider` stays on any seed's host or domain, or goes anywhere. Unset, it is `domain`, "
+    "or `any` with a StormCrawler filter file, which sets its own.",
+)
+LEASE = Setting(
+    "LEASE",
+    Kind("duration", 'a duration from "1s" to "1d"', _lease),
+    "30s",
+    "How long a dead worker keeps its hosts.",
+)
+MAX_HOSTS = Setting("MAX_HOSTS", integer(1), 2000, "The most hosts that a worker holds at once.")
+QUERY_HOSTS = Setting("QUERY_HOSTS", integer(1), 100, "The most hosts claimed by one query.")
+QUERY_URLS_PER_HOST = Setting(
+    "QUERY_URLS_PER_HOST", integer(1), 200, "The most URLs of one host that a worker buffers."
+)
+QUERY_URLS = Setting("QUERY_URLS", integer(1), 2000, "The most URLs read by one query.")
+QUERY_DELAY = Setting("QUERY_DELAY", duration, 0, "The least time between queries for work.")
+BUFFER_TIMEOUT = Setting(
+    "BUFFER_TIMEOUT", duration, "1m", "A URL buffered for this long goes back to the store."
+)
+SEEN_CACHE_SIZE = Setting(
+    "SEEN_CACHE_SIZE",
+    integer(0),
+    300_000,
+    "How many stored URLs a worker remembers, to spare the store their repeats.",
+)
+FETCH_ONLY = Setting(
+    "FETCH_ONLY",
+    Kind("dict", 'a dict such as {"status": "DISCOVERED", "-host": ["a.example"]}', _selection),
+    {},
+    "What this worker fetches: `status`, `host` or a metadata key, each with the values allowed. "
+    "A `-` before the key lists values to leave out.",
+)

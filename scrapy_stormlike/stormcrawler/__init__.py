@@ -1,0 +1,1 @@
+"""StormCrawler's configuration keys, class names and stored data."""

@@ -1,0 +1,90 @@
+"""Resolving, normalising and naming URLs."""
+
+from __future__ import annotations
+
+import re
+from functools import cache, lru_cache
+from hashlib import blake2b
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+import ada_url
+from w3lib.url import canonicalize_url, safe_url_string
+
+if TYPE_CHECKING:
+    from tldextract import TLDExtract
+
+_WEB = ("http://", "https://")
+_PLAIN_HOST = re.compile(r"https?://([a-z0-9.-]+)(?::\d+)?(?:[/?#]|\Z)")
+# What `canonicalize_url` would leave as it is.
+_CANONICAL = re.compile(
+    r"https?://[a-z0-9.-]+(?::[1-9]\d{0,3}|:[1-5]\d{4})?(?:/(?!\.)[\w.~-]*)+", re.A
+)
+_PASSWORD = re.compile(r"(://[^/:@\s]*:)[^\s]*@")
+_SECRET_PARAMETER = re.compile(r"((?:password|api_key|token)=)[^&\s'\"]+", re.I)
+
+
+def resolve(base: str, href: str) -> str | None:
+    """The web URL, without fragment, that a browser would reach. None if there is none."""
+    try:
+        url = ada_url.join_url(base, href)
+    except ValueError:
+        return None
+    return url.partition("#")[0] if url.startswith(_WEB) else None
+
+
+def normalize(url: str) -> str | None:
+    """An absolute web URL as a browser would write it, without fragment. None if it is not one."""
+    return resolve(url, url)
+
+
+def host_of(url: str) -> str:
+    """The lower-case host, without port or brackets. Empty if there is none."""
+    if match := _PLAIN_HOST.match(url):
+        return match[1]
+    try:
+        return urlsplit(url).hostname or ""
+    except ValueError:
+        return ""
+
+
+@cache
+def _suffix_list() -> TLDExtract:
+    from tldextract import TLDExtract
+
+    return TLDExtract(suffix_list_urls=(), cache_dir=None)
+
+
+@lru_cache(maxsize=20_000)
+def domain_of(host: str, *, private: bool = False) -> str:
+    """The registrable domain, or the host where there is none.
+
+    With `private`, suffixes such as github.io count too, so that their tenants stay apart.
+    """
+    parts = _suffix_list().extract_str(host, include_psl_private_domains=private)
+    return f"{parts.domain}.{parts.suffix}" if parts.domain and parts.suffix else host
+
+
+def digest(*parts: str) -> str:
+    """A row key made of `parts`."""
+    return blake2b("\n".join(parts).encode(errors="surrogatepass"), digest_size=16).hexdigest()
+
+
+def canonical(url: str) -> str:
+    """The form in which Scrapy's fingerprinter compares URLs. It is no URL to fetch."""
+    if _CANONICAL.fullmatch(url):
+        return url
+    try:
+        return canonicalize_url(safe_url_string(url))
+    except ValueError:
+        return url
+
+
+def url_key(url: str) -> str:
+    """The row key of a link, which is also that of a plain GET request for it."""
+    return digest(canonical(url))
+
+
+def redact(text: str) -> str:
+    """`text` with the passwords of any URLs in it hidden."""
+    return _SECRET_PARAMETER.sub(r"\1***", _PASSWORD.sub(r"\1***@", text))
