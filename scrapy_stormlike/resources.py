@@ -1,0 +1,112 @@
+"""Files that a project brings along, on disk or inside a zipped egg.
+
+A name is a path, which may lead into a zip file, or `pkg:package/path`.
+"""
+
+from __future__ import annotations
+
+import codecs
+import importlib.resources
+import posixpath
+import zipfile
+from collections.abc import Iterator
+from importlib.resources.abc import Traversable
+from pathlib import Path
+
+from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike.settings.declare import Source, strings
+
+MAX_SIZE = 32 * 2**20
+
+_PACKAGE = "pkg:"
+_MAVEN_RESOURCES = "src/main/resources/"
+
+
+def read_text(name: str, *, limit: int = MAX_SIZE) -> str:
+    """The file's text, as `decode` gives it."""
+    try:
+        with _traversable(name).open("rb") as file:
+            data = file.read(limit + 1)
+    except (OSError, KeyError, ValueError, ImportError, TypeError, zipfile.BadZipFile) as error:
+        reason = getattr(error, "strerror", None) or (
+            "No such file" if isinstance(error, FileNotFoundError | KeyError) else error
+        )
+        raise ConfigError(f"{name} cannot be read: {reason}.") from None
+    if len(data) > limit:
+        raise ConfigError(f"{name} is larger than the limit of {limit:,} bytes.")
+    return decode(data)
+
+
+def decode(data: bytes) -> str:
+    """Text as editors save it, without byte order mark and with `\\n` between lines."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = data.decode("utf-16", "replace")
+    else:
+        try:
+            text = data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def exists(name: str) -> bool:
+    try:
+        return _traversable(name).is_file()
+    except (OSError, ValueError, ImportError, TypeError, zipfile.BadZipFile):
+        return False
+
+
+def beside(other: str, name: str) -> str:
+    """What `name` means to the file `other`."""
+    if _is_absolute(name):
+        return name
+    if other.startswith(_PACKAGE):
+        return posixpath.normpath(posixpath.join(posixpath.dirname(other), name))
+    return str(Path(other).absolute().parent / name)
+
+
+def locate(name: str, settings: Source, *, near: str | None = None) -> str:
+    """A name for the file that holds in any working directory.
+
+    A relative name is looked for beside the file `near`, in the working directory, in the
+    project's folder and in the project's package.
+    """
+    places = [name] if _is_absolute(name) else list(dict.fromkeys(_places(name, settings, near)))
+    for place in places:
+        if exists(place):
+            return place
+    tried = "" if places == [name] else f" Tried: {', '.join(places)}."
+    raise ConfigError(f"The file {name} does not exist.{tried}")
+
+
+def _is_absolute(name: str) -> bool:
+    return name.startswith(_PACKAGE) or Path(name).is_absolute()
+
+
+def _places(name: str, settings: Source, near: str | None) -> Iterator[str]:
+    if near:
+        yield beside(near, name)
+        yield beside(near, _MAVEN_RESOURCES + name)
+    here = Path.cwd()
+    yield str(here / name)
+    if root := next((p for p in [here, *here.parents] if (p / "scrapy.cfg").exists()), None):
+        yield str(root / name)
+    modules = strings.read(settings.get("SPIDER_MODULES") or [])
+    for package in dict.fromkeys(module.partition(".")[0] for module in modules):
+        path = Path(name).as_posix()
+        if path.startswith(f"{package}/"):
+            yield _PACKAGE + path
+        yield f"{_PACKAGE}{package}/{path}"
+
+
+def _traversable(name: str) -> Traversable:
+    if name.startswith(_PACKAGE):
+        package, _, inner = name.removeprefix(_PACKAGE).partition("/")
+        return importlib.resources.files(package).joinpath(inner)
+    path = Path(name)
+    if not path.exists():
+        # In an egg, `__file__` is a path that runs through the zip file.
+        for parent in path.parents:
+            if parent.is_file() and zipfile.is_zipfile(parent):
+                return zipfile.Path(parent, posixpath.normpath(path.relative_to(parent).as_posix()))
+    return path

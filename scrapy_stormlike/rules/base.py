@@ -1,0 +1,103 @@
+"""The root of all filters, and the rule files that they read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from scrapy_stormlike import resources
+from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike.settings.declare import Source
+from scrapy_stormlike.settings.filters import RULES_REFRESH, refresh_interval
+from scrapy_stormlike.urls import redact
+
+SEARCH_SCHEMES = ("elasticsearch+", "opensearch+")
+
+T = TypeVar("T")
+
+
+class RuleFile(Generic[T]):
+    """Compiled rules, with what is needed to read them again."""
+
+    def __init__(
+        self, name: str, location: str, text: str, compile_: Callable[[str, str], T], refresh: Any
+    ) -> None:
+        self.name = name
+        self.location = location
+        self.refresh = _seconds(refresh)
+        self.standing_in = False
+        """Whether the rules are still those of a local file, and not yet those of `location`."""
+        self._compile = compile_
+        self._text = text
+        self.generation = 0
+        self.rules = compile_(text, redact(location))
+
+    def follow(self, location: str, refresh: Any) -> None:
+        """From now on, take the rules from elsewhere."""
+        self.location, self.refresh, self.standing_in = location, _seconds(refresh), True
+
+    def update(self, text: str) -> bool:
+        """Whether the rules changed. Bad ones raise ConfigError, and the old ones stay.
+
+        One assignment swaps them, so any thread may call this.
+        """
+        if text == self._text:
+            return False
+        if not text.strip():
+            # Most likely an editor or an upload is halfway through.
+            raise ConfigError(f"{redact(self.location)} is empty.")
+        self.rules = self._compile(text, redact(self.location))
+        self._text, self.standing_in = text, False
+        self.generation += 1
+        return True
+
+
+def _seconds(refresh: Any) -> float:
+    try:
+        return refresh_interval.read(refresh)
+    except ValueError:
+        raise ConfigError(
+            f"refresh = {refresh!r} is not valid. Use {refresh_interval.hint}."
+        ) from None
+
+
+@dataclass
+class Context:
+    """What a filter can use while it is being opened."""
+
+    settings: Source
+    read_url: Callable[[str], str] | None = None
+    robots: Callable[[], Callable[[str], bool | None]] | None = None
+    """Gives the function that tells whether cached robots.txt rules allow a URL."""
+    chain_file: str | None = None
+    rule_files: list[RuleFile[Any]] = field(default_factory=list)
+
+    def rule_file(
+        self, name: object, compile_: Callable[[str, str], T], refresh: float | str | None
+    ) -> RuleFile[T]:
+        """Rules from a file or URL. `compile_` gets the text and a name for its errors."""
+        location = str(name)
+        if "://" not in location:
+            location = resources.locate(location, self.settings, near=self.chain_file)
+            text = resources.read_text(location)
+        elif self.read_url is None:
+            raise ConfigError(f"Rules cannot be read from {redact(location)} here.")
+        else:
+            text = self.read_url(location)
+        if refresh is None:
+            refresh = RULES_REFRESH(self.settings)
+        file = RuleFile(str(name), location, text, compile_, refresh)
+        self.rule_files.append(file)
+        return file
+
+
+class Filter:
+    name = ""
+    """The label in stats and causes. Unset, it is the name of the class."""
+
+    def open(self, context: Context) -> None:
+        """Get ready, before the crawl. `context.settings` holds the crawl's settings.
+
+        Scrapy copies its settings, so what cannot be copied belongs here, not in `__init__`.
+        """

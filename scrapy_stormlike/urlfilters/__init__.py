@@ -1,0 +1,50 @@
+"""URL filters, which keep, rewrite or reject the links that a crawl finds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from scrapy_stormlike.rules.base import Context
+from scrapy_stormlike.rules.chains import Family
+from scrapy_stormlike.settings.declare import Source
+from scrapy_stormlike.settings.filters import URL_FILTERS
+from scrapy_stormlike.urlfilters.base import FunctionFilter, Rejection, URLFilter, UrlFilterChain
+from scrapy_stormlike.urlfilters.java import JAVA_CLASSES
+from scrapy_stormlike.urlfilters.waste import ExtensionFilter, RepetitionFilter
+
+__all__ = [
+    "ExtensionFilter",
+    "Rejection",
+    "RepetitionFilter",
+    "URLFilter",
+    "UrlFilterChain",
+    "load_chain",
+    "sets_own_scope",
+]
+
+_FAMILY = Family(
+    URL_FILTERS,
+    URLFilter,
+    FunctionFilter,
+    "filtering.URLFilters",
+    JAVA_CLASSES,
+    "filtering.JSONURLFilterWrapper",
+)
+
+
+def load_chain(
+    settings: Source,
+    *,
+    ready_made: bool,
+    read_url: Callable[[str], str] | None = None,
+    robots: Callable[[], Callable[[str], bool | None]] | None = None,
+) -> UrlFilterChain:
+    """The configured chain. `filtering.current_url_filters` adds the rules that servers hold."""
+    context = Context(settings, read_url, robots)
+    filters = _FAMILY.load(context, [ExtensionFilter, RepetitionFilter] if ready_made else [])
+    return UrlFilterChain(filters, context.rule_files)
+
+
+def sets_own_scope(settings: Source) -> bool:
+    """Whether the filters come from a StormCrawler file, which says itself where to crawl."""
+    return isinstance(URL_FILTERS(settings), str)

@@ -1,0 +1,73 @@
+"""The filters that `StormSpider` starts with. They drop only what is plainly not worth a fetch."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from scrapy_stormlike.model import Metadata
+from scrapy_stormlike.rules.base import Context
+from scrapy_stormlike.settings.declare import strings
+from scrapy_stormlike.urlfilters.base import URLFilter, Verdict
+
+# Plain .gz is missing because sitemaps use it.
+_ASSETS = {
+    "image": "avif bmp eps gif heic ico jpe jpeg jpg png psd svg svgz tif tiff webp wmf",
+    "audio": "aac aiff flac m3u m4a mid mp3 oga ogg opus wav wma",
+    "video": "3gp avi flv m3u8 m4v mkv mov mp4 mpeg mpg ogv swf webm wmv",
+    "archive": "7z apk bz2 cab deb dmg exe iso jar msi rar rpm tar tar.gz tgz whl xz zip zst",
+    "style": "css eot otf ttf woff woff2",
+    "script": "js mjs wasm",
+}
+
+
+@dataclass
+class ExtensionFilter(URLFilter):
+    """Rejects images, media, archives, styles and scripts by the extension of the path."""
+
+    allow: Collection[str] = ()
+    deny: Collection[str] = ()
+
+    checks_stored = True
+
+    def open(self, context: Context) -> None:
+        rules = {name: kind for kind, names in _ASSETS.items() for name in names.split()}
+        rules |= {name: name for name in _extensions(self.deny)}
+        allowed = _extensions(self.allow)
+        self._rejections = {e: self.reject(rule) for e, rule in rules.items() if e not in allowed}
+
+    def filter(self, url: str, source_url: str | None, source_metadata: Metadata) -> Verdict:
+        folder, _, file = url.partition("?")[0].rpartition("/")
+        if "." not in file or folder.endswith(":/"):
+            return url
+        stem, _, extension = file.lower().rpartition(".")
+        if stem.endswith(".tar") and extension == "gz":
+            extension = "tar.gz"
+        return self._rejections.get(extension, url)
+
+
+def _extensions(given: Collection[str]) -> set[str]:
+    return {name.lower().lstrip(".") for name in strings.read(given)}
+
+
+@dataclass
+class RepetitionFilter(URLFilter):
+    """Rejects a path that holds one segment more than `limit` times.
+
+    Numbers may occur twice as often, as they do in dates and map tiles.
+    """
+
+    limit: int = 3
+
+    checks_stored = True
+
+    def filter(self, url: str, source_url: str | None, source_metadata: Metadata) -> Verdict:
+        if url.count("/") < self.limit + 3:
+            return url
+        segments = url.partition("?")[0].split("/")[3:]
+        if len(segments) - len(set(segments)) >= self.limit:
+            for segment, count in Counter(segments).items():
+                if count > self.limit * (2 if segment.isdigit() or not segment else 1):
+                    return self.reject("repeating path")
+        return url
