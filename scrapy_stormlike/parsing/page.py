@@ -1,0 +1,77 @@
+"""What is known of a page once it has been parsed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+from selectolax.lexbor import LexborHTMLParser
+
+from scrapy_stormlike.model import Metadata, Outlink
+
+PageKind: TypeAlias = Literal["html", "sitemap", "feed", "document", "other"]
+
+TRUNCATED = "parse.truncated"
+"""The metadata key that names the limit at which a page was cut."""
+
+
+@dataclass(eq=False)
+class Page:
+    """One parsed page. Parse filters may change its title, text, metadata and outlinks."""
+
+    url: str
+    body: bytes = field(default=b"", repr=False)
+    content_type: str = ""
+    kind: PageKind = "other"
+    title: str = ""
+    text: str = field(default="", repr=False)
+    metadata: Metadata = field(default_factory=dict)
+    refresh: str | None = None
+    """Where a prompt `<meta>` refresh leads, which makes the page a redirection."""
+    subdocuments: list[Page] = field(default_factory=list)
+    markup: bytes | None = field(default=None, repr=False)
+    """The HTML behind `tree` and `dom`, as UTF-8."""
+    find_links: Callable[[Container[str]], list[Outlink]] | None = field(default=None, repr=False)
+    """Builds the outlinks, leaving out the URLs given."""
+    follow: bool = True
+
+    @cached_property
+    def outlinks(self) -> list[Outlink]:
+        return self.find_links(()) if self.find_links else []
+
+    def new_outlinks(self, known: Container[str]) -> list[Outlink]:
+        """The outlinks to follow, without spending anything on `known` URLs."""
+        if not self.follow:
+            return []
+        if self.find_links and "outlinks" not in vars(self):
+            return self.find_links(known)
+        # A date can make a known URL due again.
+        return [
+            link
+            for link in self.outlinks
+            if link.url not in known or "sitemap.lastModified" in link.metadata
+        ]
+
+    @cached_property
+    def tree(self) -> LexborHTMLParser | None:
+        """The page for CSS selectors."""
+        return None if self.markup is None else LexborHTMLParser(self.markup)
+
+    @cached_property
+    def dom(self) -> Any:
+        """The page for XPath: lxml's `html` element, or None."""
+        if self.tree is None:
+            return None
+        from lxml import html
+
+        # lexbor has mended the markup as a browser would. lxml alone drops what follows </html>.
+        mended = (self.tree.html or "<html>").encode()
+        parser = html.HTMLParser(encoding="utf-8", huge_tree=True)
+        return html.document_fromstring(mended, parser)
+
+    def add_subdocument(self, url: str) -> Page:
+        """A further document to index. It starts empty and inherits nothing."""
+        self.subdocuments.append(Page(url, kind="document"))
+        return self.subdocuments[-1]

@@ -1,0 +1,132 @@
+"""Choosing how to read a page."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+from scrapy_stormlike.errors import ParseError
+from scrapy_stormlike.model import Metadata
+from scrapy_stormlike.parsing import mime
+from scrapy_stormlike.parsing.charset import charset_of, to_utf8
+from scrapy_stormlike.parsing.directives import directives, record
+from scrapy_stormlike.parsing.html import HtmlReader
+from scrapy_stormlike.parsing.page import TRUNCATED, Page, PageKind
+from scrapy_stormlike.settings import parsing as declared
+from scrapy_stormlike.settings.crawl import CONF
+from scrapy_stormlike.settings.declare import Source, from_json
+
+Headers: TypeAlias = Mapping[str, Sequence[str]]
+"""Response headers by lower-case name."""
+
+HEADERS_READ = ("content-type", "x-robots-tag")
+
+_QUICK_SIZE = 1_000_000
+_STAGES = {"sitemap": "sitemap parsing", "feed": "feed parsing"}
+
+
+class Parser:
+    """Turns responses into pages. `close` it to end the processes that read documents."""
+
+    def __init__(self, settings: Source) -> None:
+        self._agents = _agents(settings)
+        self._describe = _describes_pages(settings)
+        self._detect_mime = declared.DETECT_MIME(settings)
+        self._charset_sample = declared.DETECT_CHARSET_SIZE(settings)
+        self._unparsed_is_error = declared.UNPARSED_IS_ERROR(settings)
+        self._obey_header = declared.OBEY_ROBOTS_HEADER(settings)
+        self._follow = declared.FOLLOW_LINKS(settings)
+        self._max_text = declared.TEXT_MAX_LENGTH(settings)
+        self._html = HtmlReader(settings, self._agents, describe=self._describe)
+
+    def parse(
+        self,
+        url: str,
+        body: bytes,
+        headers: Headers | None = None,
+        metadata: Metadata | None = None,
+    ) -> Page:
+        """The page, which adds to `metadata` and keeps it as its own. Raises ParseError."""
+        headers = headers or {}
+        return self._read(self._identify(url, body, headers, metadata), headers)
+
+    async def parse_async(
+        self,
+        url: str,
+        body: bytes,
+        headers: Headers | None = None,
+        metadata: Metadata | None = None,
+    ) -> Page:
+        """As `parse`, but keeps slow work off the event loop."""
+        headers = headers or {}
+        page = self._identify(url, body, headers, metadata)
+        if page.kind == "other" or (page.kind == "html" and len(body) < _QUICK_SIZE):
+            return self._read(page, headers)
+        return await asyncio.to_thread(self._read, page, headers)
+
+    def close(self) -> None:
+        pass
+
+    def _identify(self, url: str, body: bytes, headers: Headers, metadata: Metadata | None) -> Page:
+        content_type = mime.essence(_content_type(headers))
+        if self._detect_mime:
+            content_type = mime.detect(url, body, content_type)
+        page = Page(url, body, content_type, metadata={} if metadata is None else metadata)
+        page.metadata["parse.Content-Type"] = [content_type]
+        page.kind = self._kind_of(page)
+        return page
+
+    def _kind_of(self, page: Page) -> PageKind:
+        if "html" in page.content_type or not page.content_type:
+            return "html"
+        if self._unparsed_is_error:
+            raise ParseError("content-type checking", f"{page.content_type} is not parsed")
+        return "other"
+
+    def _read(self, page: Page, headers: Headers) -> Page:
+        tags = headers.get("x-robots-tag", ()) if self._obey_header else ()
+        robots = directives(tags, self._agents)
+        try:
+            if page.kind == "html":
+                charset = self._charset(page, headers)
+                self._html.read(page, to_utf8(page.body, charset), charset, robots)
+        except ParseError:
+            raise
+        except Exception as error:
+            stage = _STAGES.get(page.kind, "content parsing")
+            raise ParseError(stage, f"{type(error).__name__}: {error}") from error
+        record(robots, page.metadata)
+        if page.kind in {"html", "document"}:
+            page.follow = self._follow
+            if len(page.text) > self._max_text:
+                page.text = page.text[: self._max_text]
+                page.metadata[TRUNCATED] = ["text"]
+            if self._describe and page.title:
+                page.metadata["parse.title"] = [page.title]
+        return page
+
+    def _charset(self, page: Page, headers: Headers) -> str:
+        charset = charset_of(page.body, _content_type(headers), self._charset_sample)
+        page.metadata["parse.Content-Encoding"] = [charset]
+        return charset
+
+
+def _content_type(headers: Headers) -> str:
+    values = headers.get("content-type")
+    return values[-1] if values else ""
+
+
+def _agents(settings: Source) -> set[str]:
+    """The names by which robots directives address this crawler."""
+    agent = settings.get("ROBOTSTXT_USER_AGENT") or settings.get("USER_AGENT") or "scrapy"
+    return set(re.findall(r"(?:^|compatible;)\s*([a-z][\w-]*)", agent.lower())) - {"mozilla"}
+
+
+def _describes_pages(settings: Source) -> bool:
+    chosen = declared.PAGE_METADATA(settings)
+    if chosen is not None:
+        return chosen
+    filters = from_json(settings.get("STORMLIKE_PARSE_FILTERS"))
+    return not CONF(settings) and not str(filters).lower().endswith(".json")

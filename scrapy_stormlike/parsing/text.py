@@ -1,0 +1,85 @@
+"""The readable text of an HTML tree."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+_BLOCK_NAMES = (
+    "address article aside blockquote br button caption center dd details dialog dir div dl dt "
+    "fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 header hgroup hr legend li main menu "
+    "nav noscript ol optgroup option p pre section select summary table td textarea th ul"
+)
+_HIDDEN = ["script", "style", "iframe", "noembed", "noframes"]
+_blank = LexborHTMLParser("")
+_BLOCKS = frozenset(_blank.create_node(name).tag_id for name in _BLOCK_NAMES.split())
+_SPACES = re.compile("  +")
+# Parsing has removed the page's own NULs, so one can hold the place of a <pre>.
+_PLACEHOLDER = "\0"
+
+
+def collapse(text: str) -> str:
+    """`text` on one line. For long texts this is several times faster than `split`."""
+    for space in "\n\t\r\f\xa0":
+        text = text.replace(space, " ")
+    return _SPACES.sub(" ", text).strip()
+
+
+def clean(text: str) -> str:
+    """`text` without the NULs and lone surrogates that stores and exporters refuse."""
+    text = text.replace("\0", "")
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def extract_text(tree: LexborHTMLParser, include: Sequence[str], exclude: Sequence[str]) -> str:
+    """The text, with a space between blocks. This changes the tree; its nodes stay usable."""
+    body = tree.body
+    if body is None:
+        return ""
+    body.strip_tags(_HIDDEN)
+    parts = next(filter(None, map(tree.css, include)), [body])
+    for selector in exclude:
+        for node in tree.css(selector):
+            if node.tag == "html":
+                return ""
+            node.remove(recursive=False)
+    for node in [node for node in body.traverse() if node.tag_id in _BLOCKS]:
+        node.insert_before(" ")
+        node.insert_after(" ")
+    if include or exclude:
+        parts = _outermost(parts)
+    preformatted = bool(tree.tags("pre"))
+    texts = (_keeping_pre(part) if preformatted else collapse(part.text()) for part in parts)
+    return "\n".join(filter(None, texts))
+
+
+def _outermost(nodes: list[LexborNode]) -> list[LexborNode]:
+    """The nodes that are still in the tree, and not inside one another."""
+    ids = {node.mem_id for node in nodes}
+    kept = {}
+    for node in nodes:
+        top = node
+        while (parent := top.parent) is not None and parent.mem_id not in ids:
+            top = parent
+        if parent is None and top.is_document_node:
+            kept[node.mem_id] = node
+    return list(kept.values())
+
+
+def _keeping_pre(part: LexborNode) -> str:
+    if part.tag == "pre":
+        return part.text().strip()
+    kept = []
+    nested: set[int] = set()
+    for node in part.css("pre"):
+        if node.mem_id not in nested:
+            nested.update(inner.mem_id for inner in node.css("pre"))
+            kept.append(node.text().strip("\n"))
+            node.insert_before(_PLACEHOLDER)
+            node.remove(recursive=False)
+    around = collapse(part.text()).split(_PLACEHOLDER)
+    return "".join(text + pre for text, pre in zip(around, [*kept, ""], strict=True)).strip()
