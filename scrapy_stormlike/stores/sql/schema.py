@@ -1,0 +1,125 @@
+"""The tables, and how text and names are kept in them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from hashlib import blake2b
+from itertools import islice
+from json.encoder import encode_basestring_ascii
+from secrets import randbits
+from typing import TypeVar
+
+from scrapy_stormlike.clients.sql import Database
+from scrapy_stormlike.errors import StorageError
+
+T = TypeVar("T")
+
+FORMAT = 1
+NEVER = 2**62
+"""Stands for a `due` of None: the databases disagree on where NULL sorts."""
+BATCH = 2500
+"""The most rows in a transaction, so that nobody waits long for its locks."""
+
+_TYPES = {
+    "sqlite": {"int": "INTEGER", "key": "BLOB", "name": "BLOB", "text": "TEXT"},
+    "postgresql": {"int": "BIGINT", "key": "BYTEA", "name": "BYTEA", "text": "TEXT"},
+    "mysql": {"int": "BIGINT", "key": "BINARY(16)", "name": "VARBINARY(255)", "text": "LONGTEXT"},
+}
+_TABLES = {
+    "crawls": "id {int} PRIMARY KEY, name {text}",
+    "urls": """crawl INTEGER, id {key}, host {int}, due {int}, version {int}, status {text},
+        cause {text}, url {text}, metadata {text}, request {text}, private {text},
+        PRIMARY KEY (crawl, id)""",
+    "hosts": """id {int} PRIMARY KEY, crawl INTEGER, name {text}, due {int}, size {int},
+        counts {text}, ready INTEGER, free_at {int}, owner {text}, epoch {int}, expires {int},
+        not_before {int}, parked INTEGER, state {text}""",
+    "counts": "crawl INTEGER, slot {int}, label {text}, n {int}, PRIMARY KEY (crawl, slot)",
+    "values": """crawl INTEGER, id {name}, version {int}, name {text}, data {text},
+        PRIMARY KEY (crawl, id)""",
+    "format": "version INTEGER PRIMARY KEY",
+}
+_INDEXES = {
+    "urls": {"queue": "host, due, id"},
+    "hosts": {
+        "due": "crawl, ready, parked, due",
+        "free": "crawl, ready, free_at",
+        "leased": "crawl, expires",
+        "size": "crawl, size",
+    },
+}
+
+encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+def escape(text: str) -> str:
+    """`text` as in a JSON string, since databases refuse NUL and lone surrogates."""
+    return encode_basestring_ascii(text)[1:-1]
+
+
+def unescape(text: str) -> str:
+    return str(json.loads(f'"{text}"')) if "\\" in text else text
+
+
+def hash64(text: str) -> int:
+    digest = blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)
+
+
+def new_version() -> int:
+    """Random, so that what was deleted and stored again does not pass for unchanged."""
+    return randbits(47)
+
+
+def batches(items: Iterable[T], size: int = BATCH) -> Iterator[list[T]]:
+    iterator = iter(items)
+    while batch := list(islice(iterator, size)):
+        yield batch
+
+
+def prepare(db: Database, crawl: str) -> int:
+    """Create what is missing, and return the crawl's number."""
+
+    def find() -> int | None:
+        found = db.query("SELECT id, name FROM stormlike_crawls WHERE name = ?", escape(crawl))
+        # MySQL's comparison overlooks trailing spaces.
+        return next((number for number, name in found if name == escape(crawl)), None)
+
+    def create() -> int:
+        if not _is_set_up(db):
+            for statement in _statements(db.dialect):
+                db.execute(statement)
+            db.insert("stormlike_format", ["version"], [[FORMAT]])
+        if (number := find()) is None:
+            [(last,)] = db.query("SELECT MAX(id) FROM stormlike_crawls")
+            number = (last or 0) + 1
+            db.insert("stormlike_crawls", ["id", "name"], [[number, escape(crawl)]])
+        return number
+
+    return (_is_set_up(db) and find()) or db.set_up(create)
+
+
+def _is_set_up(db: Database) -> bool:
+    if not db.has_table("stormlike_format"):
+        return False
+    [(version,)] = db.query("SELECT MAX(version) FROM stormlike_format")
+    if version is not None and version > FORMAT:
+        raise StorageError(
+            f"{db.label} has format version {version}, and this release reads up to {FORMAT}. "
+            "Upgrade scrapy-stormlike."
+        )
+    return version is not None
+
+
+def _statements(dialect: str) -> Iterator[str]:
+    for name, columns in _TABLES.items():
+        table = f"stormlike_{name}"
+        create = f"CREATE TABLE IF NOT EXISTS {table} ({columns.format_map(_TYPES[dialect])}"
+        indexes = _INDEXES.get(name, {}).items()
+        if dialect == "mysql":
+            # Its DDL is not rolled back, so each table comes whole or not at all.
+            inline = "".join(f", INDEX {table}_{index} ({on})" for index, on in indexes)
+            yield f"{create}{inline}) ENGINE=InnoDB CHARSET=utf8mb4 COLLATE=utf8mb4_bin"
+        else:
+            yield f"{create})"
+            yield from (f"CREATE INDEX {table}_{index} ON {table} ({on})" for index, on in indexes)
