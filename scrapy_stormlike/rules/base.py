@@ -17,8 +17,15 @@ SEARCH_SCHEMES = ("elasticsearch+", "opensearch+")
 T = TypeVar("T")
 
 
-class RuleFile(Generic[T]):
-    """Compiled rules, with what is needed to read them again."""
+@dataclass(eq=False)
+class Rules(Generic[T]):
+    """A filter's compiled rules."""
+
+    rules: T
+
+
+class RuleFile(Rules[T]):
+    """Rules that can be read again."""
 
     def __init__(
         self, name: str, location: str, text: str, compile_: Callable[[str, str], T], refresh: Any
@@ -75,7 +82,7 @@ class Context:
 
     def rule_file(
         self, name: object, compile_: Callable[[str, str], T], refresh: float | str | None
-    ) -> RuleFile[T]:
+    ) -> Rules[T]:
         """Rules from a file or URL. `compile_` gets the text and a name for its errors."""
         location = str(name)
         if "://" not in location:

@@ -23,6 +23,8 @@ def parse_json(text: str, source: str) -> Any:
 
 def place_of(value: object, text: str, source: str, occurrence: int = 0) -> str:
     """`source`, with the line on which the JSON `text` holds `value` where that can be told."""
+    if not isinstance(value, str):
+        return source
     found = list(re.finditer(re.escape(json.dumps(value, ensure_ascii=False)), text))
     if occurrence >= len(found):
         return source

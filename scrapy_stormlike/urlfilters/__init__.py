@@ -9,13 +9,36 @@ from scrapy_stormlike.rules.chains import Family
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.settings.filters import URL_FILTERS
 from scrapy_stormlike.urlfilters.base import FunctionFilter, Rejection, URLFilter, UrlFilterChain
+from scrapy_stormlike.urlfilters.fast import FastFilter
 from scrapy_stormlike.urlfilters.java import JAVA_CLASSES
+from scrapy_stormlike.urlfilters.normalizer import Normalizer
+from scrapy_stormlike.urlfilters.patterns import RegexFilter, RegexNormalizer
+from scrapy_stormlike.urlfilters.simple import (
+    BasicFilter,
+    DepthFilter,
+    HostFilter,
+    MetadataFilter,
+    RobotsFilter,
+    SelfFilter,
+    SitemapFilter,
+)
 from scrapy_stormlike.urlfilters.waste import ExtensionFilter, RepetitionFilter
 
 __all__ = [
+    "BasicFilter",
+    "DepthFilter",
     "ExtensionFilter",
+    "FastFilter",
+    "HostFilter",
+    "MetadataFilter",
+    "Normalizer",
+    "RegexFilter",
+    "RegexNormalizer",
     "Rejection",
     "RepetitionFilter",
+    "RobotsFilter",
+    "SelfFilter",
+    "SitemapFilter",
     "URLFilter",
     "UrlFilterChain",
     "load_chain",

@@ -1,0 +1,142 @@
+"""Filtering and rewriting URLs by regular expressions."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike.model import Metadata
+from scrapy_stormlike.rules.base import Context, Rules
+from scrapy_stormlike.rules.matching import Pattern, PatternSet
+from scrapy_stormlike.urlfilters.base import Rejection, URLFilter, Verdict
+
+logger = logging.getLogger(__name__)
+
+MAX_REWRITTEN_LENGTH = 65_536
+
+
+@dataclass
+class RegexFilter(URLFilter):
+    """`+pattern` keeps and `-pattern` rejects. The first one found decides, and none rejects."""
+
+    rules: Sequence[str] | None = None
+    file: str | PathLike[str] = "default-regex-filters.txt"
+    refresh: float | str | None = None
+
+    checks_stored = True
+
+    def open(self, context: Context) -> None:
+        if self.rules is None:
+            self._current = context.rule_file(self.file, self._compile_file, self.refresh)
+        else:
+            self._current = Rules(self._compile(_numbered(self.rules)))
+
+    def _compile_file(self, text: str, source: str) -> tuple[PatternSet, list[Rejection | None]]:
+        lines = enumerate(text.split("\n"), 1)
+        return self._compile((f"{source}, line {number}", line) for number, line in lines)
+
+    def _compile(
+        self, lines: Iterable[tuple[str, str]]
+    ) -> tuple[PatternSet, list[Rejection | None]]:
+        patterns, rejections = [], []
+        for place, line in lines:
+            if not line.strip() or line.lstrip().startswith("#"):
+                continue
+            if line.startswith(" "):
+                logger.warning("%s starts with a space, so it is skipped", place)
+                continue
+            if line[0] not in "+-":
+                raise ConfigError(f"{place}: {line!r:.200} is no rule. Start it with +, - or #.")
+            if line[-1].isspace():
+                logger.warning("%s ends in white space, which counts as part of the pattern", place)
+            patterns.append(Pattern(line[1:], place))
+            rejections.append(self.reject(line) if line[0] == "-" else None)
+        if None not in rejections:
+            logger.warning("%s has no + rule, so it rejects every URL. End with +.", self.name)
+        return PatternSet(patterns), rejections
+
+    def filter(self, url: str, source_url: str | None, source_metadata: Metadata) -> Verdict:
+        patterns, rejections = self._current.rules
+        index = patterns.first(url)
+        return self.reject("no rule matched") if index is None else rejections[index] or url
+
+
+_Rewrites = tuple[PatternSet, list[Callable[[str], str]]]
+
+
+@dataclass
+class RegexNormalizer(URLFilter):
+    """Rewrites by `(pattern, substitution)` rules, each on the result of the one before."""
+
+    rules: Sequence[Sequence[str] | Mapping[str, str]] | None = None
+    file: str | PathLike[str] = "default-regex-normalizers.xml"
+    refresh: float | str | None = None
+
+    def open(self, context: Context) -> None:
+        if self.rules is None:
+            self._current = context.rule_file(self.file, _compile_xml, self.refresh)
+        else:
+            rules = [(place, *_pair(rule, place)) for place, rule in _numbered(self.rules)]
+            self._current = Rules(_compile_rewrites(rules))
+        self.rewrites = bool(self._current.rules[1])
+
+    def filter(self, url: str, source_url: str | None, source_metadata: Metadata) -> Verdict:
+        patterns, replacers = self._current.rules
+        index = patterns.first(url) if replacers else None
+        while index is not None:
+            url = replacers[index](url)
+            if len(url) > MAX_REWRITTEN_LENGTH:
+                return self.reject("too long")
+            index = patterns.first(url, index + 1)
+        return url or self.reject("nothing left")
+
+
+def _numbered(rules: Any) -> list[tuple[str, Any]]:
+    if not isinstance(rules, list | tuple):
+        raise ConfigError(f"The rules {rules!r:.200} are not a list. Name a file with file=.")
+    return [(f"rule {number}", rule) for number, rule in enumerate(rules, 1)]
+
+
+def _pair(rule: Any, place: str) -> tuple[str, str]:
+    match rule:
+        case {"pattern": pattern}:
+            return pattern, rule.get("substitution") or ""
+        case [pattern, str(substitution)]:
+            return pattern, substitution
+    raise ConfigError(f"{place}: {rule!r:.200} is no rule. Give a pattern and a substitution.")
+
+
+def _compile_rewrites(rules: Iterable[tuple[str, str, str]]) -> _Rewrites:
+    patterns, replacers = [], []
+    for place, source, substitution in rules:
+        if re.search(r"\\[1-9]", substitution):
+            logger.warning("%s: in a substitution, \\1 is the digit and $1 is the group", place)
+        patterns.append(Pattern(source, place))
+        replacers.append(patterns[-1].replacer(substitution))
+    return PatternSet(patterns), replacers
+
+
+def _compile_xml(text: str, source: str) -> _Rewrites:
+    from lxml import etree
+
+    parser = etree.XMLParser(encoding="utf-8", resolve_entities=False, remove_comments=True)
+    try:
+        root = etree.fromstring(text.strip().encode(), parser)
+    except etree.XMLSyntaxError as error:
+        raise ConfigError(f"{source}: {error.msg}. Mend the XML; write & as &amp;.") from None
+    if root.tag != "regex-normalize":
+        raise ConfigError(f"{source}: the root is <{root.tag}>. Use <regex-normalize>.")
+    rules = []
+    for rule in root.iterchildren(etree.Element):
+        place = f"{source}, line {rule.sourceline}"
+        pattern, substitution = rule.findtext("pattern"), rule.findtext("substitution")
+        if pattern and substitution is not None:
+            rules.append((place, pattern, substitution))
+        else:
+            logger.warning("%s: a rule without <pattern> or <substitution> is skipped", place)
+    return _compile_rewrites(rules)
