@@ -1,0 +1,301 @@
+"""Obeying robots.txt: no request leaves before its origin's rules are known."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import re
+import time
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING, Self
+
+from scrapy import Request, signals
+from scrapy.exceptions import IgnoreRequest, NotConfigured
+from scrapy.http.request import NO_CALLBACK
+from scrapy.utils.misc import build_from_crawler, load_object
+
+from scrapy_stormlike.downloadermiddlewares.contentlimit import TRIMMED_KEY, Trimmer, as_limit
+from scrapy_stormlike.exceptions import Postponed, Refused
+from scrapy_stormlike.model import Outlink, Visit, first
+from scrapy_stormlike.robots.cache import ExpiringCache
+from scrapy_stormlike.robotstxt import RobotsParser
+from scrapy_stormlike.runtime import Runtime, visit_of
+from scrapy_stormlike.settings import fetching
+from scrapy_stormlike.urls import normalize, redact, resolve
+
+if TYPE_CHECKING:
+    from scrapy.crawler import Crawler
+    from scrapy.http import Response
+    from scrapy.robotstxt import RobotParser
+
+logger = logging.getLogger(__name__)
+
+_AUTHORITY = re.compile(r"(https?://)(?:[^/?#]*@)?([^/?#]*)")
+_REDIRECTS = {301, 302, 303, 307, 308}
+_MOST_REDIRECTS = 5
+_LONGEST_DOWNLOAD = 30.0
+_LONGEST_SLEEP = 20.0
+_BYTES_AN_ENTRY = 4096
+_FORBID_ALL = b"User-agent: *\nDisallow: /"
+_ROUTE = ("proxy", "bindaddress")
+
+
+@lru_cache(maxsize=4096)
+def _normal_origin(scheme: str, host: str) -> str:
+    return (normalize(scheme + host) or scheme + host).rstrip("/")
+
+
+def origin_of(url: str) -> str:
+    """`scheme://host[:port]`, or nothing for a URL that no robots.txt governs."""
+    match = _AUTHORITY.match(url)
+    return _normal_origin(*match.groups()) if match else ""
+
+
+@dataclass(slots=True)
+class Known:
+    """An origin's rules."""
+
+    parser: RobotsParser
+    judge: RobotParser
+    """The project's own `ROBOTSTXT_PARSER`, if it has one, and else `parser`."""
+    expires: float
+    weight: int
+    has_sitemaps: bool
+    sitemaps: list[str]
+    """Those that no finished visit has handed on yet."""
+
+
+@dataclass(slots=True)
+class Unreachable:
+    reason: str
+    failures: int
+    retry_at: float
+
+
+class RobotsCache:
+    """What this worker knows of each origin's robots.txt. Use through `Runtime.shared`."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        settings = crawler.settings
+        self._crawler = crawler
+        self.agent: str = settings["ROBOTSTXT_USER_AGENT"] or settings["USER_AGENT"] or ""
+        self._ttl = fetching.ROBOTS_CACHE_TTL(settings)
+        self._longest_wait = max(1.0, fetching.ROBOTS_ERROR_CACHE_TTL(settings))
+        self._limit = as_limit(fetching.ROBOTS_CONTENT_LIMIT(settings))
+        self._more_names = fetching.ROBOTS_AGENTS(settings)
+        self._allow_403 = fetching.ROBOTS_403_ALLOW(settings)
+        self._allow_5xx = fetching.ROBOTS_5XX_ALLOW(settings)
+        self._timeout = min(settings.getfloat("DOWNLOAD_TIMEOUT") or 180, _LONGEST_DOWNLOAD)
+        chosen = settings.getpriority("ROBOTSTXT_PARSER")
+        self._judge = load_object(settings["ROBOTSTXT_PARSER"]) if chosen else RobotsParser
+        self._known = ExpiringCache[Known](fetching.ROBOTS_CACHE_SIZE(settings))
+        # Rules that no visit has used yet. Were they pushed out while their host waits for its
+        # delay, a crawl of more hosts than the cache holds would fetch nothing but robots.txt.
+        self._unused = ExpiringCache[Known](fetching.ROBOTS_CACHE_SIZE(settings))
+        self._errors = ExpiringCache[Unreachable](fetching.ROBOTS_ERROR_CACHE_SIZE(settings))
+        self._loading: dict[str, asyncio.Task[Known | Unreachable]] = {}
+
+    def cached(self, origin: str) -> Known | None:
+        return self._known.get(origin) or self._unused.get(origin)
+
+    def cached_verdict(self, url: str) -> bool | None:
+        """Whether `url` may be fetched. None if its origin's rules are not at hand."""
+        known = self.cached(origin_of(url))
+        return known.judge.allowed(url, self.agent) if known else None
+
+    def keep_until_used(self, origin: str, known: Known) -> None:
+        # However short the lifetime, rules must outlast the delay that their download costs.
+        delay = known.parser.crawl_delay(self.agent) or 0
+        expires = max(known.expires, time.monotonic() + 2 * delay + 60)
+        self._unused.offer(origin, known, expires, known.weight)
+
+    def used(self, origin: str) -> None:
+        self._unused.discard(origin)
+
+    async def load(self, origin: str, request: Request) -> Known | Unreachable:
+        """The rules, downloaded once for all who ask meanwhile."""
+        if known := self.cached(origin):
+            return known
+        if (error := self._errors.get(origin)) and error.retry_at > time.monotonic():
+            return error
+        if origin not in self._loading:
+            task = self._loading[origin] = asyncio.create_task(self._learn(origin, request))
+            task.add_done_callback(lambda _: self._loading.pop(origin))
+        return await asyncio.shield(self._loading[origin])
+
+    async def _learn(self, origin: str, request: Request) -> Known | Unreachable:
+        url = f"{origin}/robots.txt"
+        origins = [origin]
+        known = None
+        for hop in range(_MOST_REDIRECTS + 1):
+            try:
+                response = await self._download(url, request)
+            except Postponed:
+                return self._fail(origin, "its host is paused")
+            except IgnoreRequest as error:
+                if hop == 0 and isinstance(error, Refused):
+                    raise
+                break
+            except Exception as error:
+                self._count(f"exception_count/{type(error)}")
+                return self._fail(origin, redact(f"{type(error).__name__}: {error}"))
+            if response.status in _REDIRECTS:
+                location = (response.headers.get(b"Location") or b"").decode(errors="replace")
+                if not location or not (url := resolve(url, location) or ""):
+                    break
+                if url == f"{origin_of(url)}/robots.txt":
+                    if known := self.cached(origin_of(url)):
+                        break
+                    origins.append(origin_of(url))
+                continue
+            if problem := self._problem(response):
+                return self._fail(origin, problem)
+            known = await self._parse(response, request)
+            break
+        if known is None:
+            # The other origins of a chain that led nowhere may fare better by themselves.
+            known, origins = self._build(b"", url, self._ttl), [origin]
+        for covered in origins:
+            self._known.put(covered, known, known.expires, known.weight)
+            self._errors.discard(covered)
+        return known
+
+    async def _download(self, url: str, page: Request) -> Response:
+        meta = {key: page.meta[key] for key in _ROUTE if key in page.meta}
+        if "download_slot" in page.meta and origin_of(url) == origin_of(page.url):
+            meta["download_slot"] = page.meta["download_slot"]
+        meta |= dict.fromkeys(
+            ["dont_obey_robotstxt", "dont_retry", "dont_redirect", "allow_offsite"], True
+        )
+        meta |= {"download_timeout": self._timeout, "handle_httpstatus_all": True}
+        request = Request(url, priority=1000, meta=meta, callback=NO_CALLBACK)
+        if proxy_login := page.headers.get(b"Proxy-Authorization"):
+            request.headers[b"Proxy-Authorization"] = proxy_login
+        trimmer = Runtime.of(self._crawler).shared(Trimmer)
+        trimmer.watch(request, self._limit)
+        self._count("request_count")
+        assert self._crawler.engine
+        response = await self._crawler.engine.download_async(request)
+        self._count("response_count")
+        self._count(f"response_status_count/{response.status}")
+        return trimmer.finish(request, response).replace(request=request)
+
+    def _problem(self, response: Response) -> str | None:
+        status = response.status
+        if status in {407, 408, 429} or (status >= 500 and not self._allow_5xx):
+            return f"HTTP {status}"
+        if status < 300 and (
+            response.meta.get(TRIMMED_KEY) == "time" or "dataloss" in response.flags
+        ):
+            return "it did not arrive whole"
+        return None
+
+    async def _parse(self, response: Response, request: Request) -> Known:
+        body = response.body if 200 <= response.status < 300 else b""
+        if response.status == 403 and not self._allow_403:
+            body = _FORBID_ALL
+        elif TRIMMED_KEY in response.meta:
+            # Half a rule is another rule.
+            body = body[: max(body.rfind(b"\n"), body.rfind(b"\r"), 0)]
+        ttl = min(self._ttl, self._longest_wait) if response.status >= 500 else self._ttl
+        known = self._build(body, response.url, ttl)
+        if parsed := getattr(signals, "robots_parsed", None):
+            await self._crawler.signals.send_catch_log_async(
+                parsed, robotparser=known.judge, request=request
+            )
+        return known
+
+    def _build(self, body: bytes, url: str, ttl: float) -> Known:
+        parser = RobotsParser(body, self._more_names)
+        own = self._judge is not RobotsParser
+        judge = build_from_crawler(self._judge, self._crawler, body) if own else parser
+        sitemaps = [link for value in parser.sitemaps if (link := resolve(url, value))]
+        weight = 1 + len(body) // _BYTES_AN_ENTRY
+        return Known(parser, judge, time.monotonic() + ttl, weight, bool(sitemaps), sitemaps)
+
+    def _fail(self, origin: str, reason: str) -> Unreachable:
+        earlier = self._errors.get(origin)
+        failures = earlier.failures + 1 if earlier else 1
+        wait = min(4.0 ** min(failures - 1, 15), self._longest_wait)
+        error = Unreachable(reason, failures, time.monotonic() + wait)
+        self._errors.put(origin, error, error.retry_at + max(self._longest_wait, 60))
+        self._count("unreachable")
+        level = logging.DEBUG if earlier else logging.WARNING
+        logger.log(level, "%s waits, as its robots.txt is unreachable: %s", origin, reason)
+        return error
+
+    def _count(self, name: str) -> None:
+        assert self._crawler.stats
+        self._crawler.stats.inc_value(f"robotstxt/{name}")
+
+
+class RobotsTxtMiddleware:
+    """Stands in for Scrapy's middleware of the same name."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        from scrapy_stormlike.downloadermiddlewares.politeness import Politeness
+
+        settings = crawler.settings
+        if not settings.getbool("ROBOTSTXT_OBEY"):
+            raise NotConfigured
+        runtime = Runtime.of(crawler)
+        self._stats = crawler.stats
+        self._cache = runtime.shared(RobotsCache)
+        self._politeness = runtime.shared(Politeness)
+        self._fixed_agent: str | None = settings["ROBOTSTXT_USER_AGENT"]
+        self._retries = settings.getint("RETRY_TIMES") if settings.getbool("RETRY_ENABLED") else 0
+        self._discovery = fetching.SITEMAP_DISCOVERY(settings)
+        runtime.visit_listeners.append(self._visited)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    async def process_request(self, request: Request) -> None:
+        origin = origin_of(request.url)
+        if not origin or request.meta.get("dont_obey_robotstxt"):
+            return
+        visit = visit_of(request)
+        known = self._cache.cached(origin) or await self._rules(origin, request, visit)
+        agent = self._fixed_agent or request.headers.get(b"User-Agent") or self._cache.agent
+        visit.metadata["foundSitemap"] = ["true" if known.has_sitemaps else "false"]
+        if known.sitemaps:
+            self._hand_on_sitemaps(known, visit)
+        self._politeness.obey_crawl_delay(request, known.parser.crawl_delay(agent))
+        if not known.judge.allowed(request.url, agent):
+            logger.debug("Forbidden by robots.txt: %s", request)
+            assert self._stats
+            self._stats.inc_value("robotstxt/forbidden")
+            raise Refused("robots.txt", "Forbidden by robots.txt")
+
+    async def _rules(self, origin: str, request: Request, visit: Visit) -> Known:
+        while isinstance(answer := await self._cache.load(origin, request), Unreachable):
+            wait = max(0.0, answer.retry_at - time.monotonic())
+            if visit.row is not None:
+                self._politeness.park(request, wait, "robots.txt unreachable")
+                raise Postponed("robots.txt unreachable")
+            if answer.failures > self._retries or wait > _LONGEST_SLEEP:
+                raise Refused("robots.txt unreachable", f"robots.txt unreachable: {answer.reason}")
+            await asyncio.sleep(wait)
+        if visit.row is not None:
+            self._cache.keep_until_used(origin, answer)
+        return answer
+
+    def _hand_on_sitemaps(self, known: Known, visit: Visit) -> None:
+        wish = first(visit.metadata, "sitemap.discovery")
+        if not (wish.strip().lower() == "true" if wish else self._discovery):
+            return
+        present = {link.url for link in visit.links}
+        visit.links += [
+            Outlink(url, {"isSitemap": ["true"]})
+            for url in known.sitemaps
+            if url not in present and self._cache.cached_verdict(url) is not False
+        ]
+
+    def _visited(self, visit: Visit) -> None:
+        origin = origin_of(visit.url)
+        if visit.links and (known := self._cache.cached(origin)) and known.sitemaps:
+            handed_on = {link.url for link in visit.links}
+            known.sitemaps = [url for url in known.sitemaps if url not in handed_on]
+        self._cache.used(origin)

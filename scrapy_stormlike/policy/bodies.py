@@ -1,0 +1,113 @@
+"""Decoding the start of a body, and telling which bodies are useless when cut."""
+
+from __future__ import annotations
+
+import re
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from io import BytesIO
+
+_STEP = 1 << 16
+_SNIFFED = 4096
+_DOCUMENT_TYPE = re.compile(rb"pdf|msword|ms-excel|ms-powerpoint|document|epub|rtf|(rss|atom)\+xml")
+_DOCUMENT_START = re.compile(
+    rb"\s*%PDF-|\xd0\xcf\x11\xe0|\{\\rtf"
+    rb"|PK\x03\x04.{26}(mimetype|\[Content_Types]|_rels/|docProps/|word/|xl/|ppt/)"
+    rb"|(\xef\xbb\xbf)?\s*https?://\S+\s+https?://",
+    re.S,
+)
+_XML_ROOT = re.compile(rb"<(?:\w+:)?(urlset|sitemapindex|rss|feed|RDF|html)[\s>]", re.I)
+_STREAM_TYPES = (b"audio/", b"video/", b"text/event-stream", b"multipart/x-mixed-replace")
+
+
+def _inflate(data: bytes, wbits: int) -> Iterator[bytes]:
+    source = BytesIO(data)
+    decoder = zlib.decompressobj(wbits)
+    pending = b""
+    while True:
+        pending = pending or source.read(_STEP)
+        chunk = decoder.decompress(pending, _STEP)
+        if not chunk and not pending:
+            return
+        yield chunk
+        pending = decoder.unconsumed_tail
+        if decoder.eof:
+            # A gzip stream may have several members.
+            pending, decoder = decoder.unused_data, zlib.decompressobj(wbits)
+
+
+def _gunzip(data: bytes) -> Iterator[bytes]:
+    return _inflate(data, 31)
+
+
+def _deflate(data: bytes) -> Iterator[bytes]:
+    has_header = data[:1] and data[0] & 15 == 8 and int.from_bytes(data[:2]) % 31 == 0
+    return _inflate(data, 15 if has_header else -15)
+
+
+def _unbrotli(data: bytes) -> Iterator[bytes]:
+    decoder = import_module("brotli").Decompressor()
+    while chunk := decoder.process(data, output_buffer_limit=_STEP):
+        yield chunk
+        data = b""
+
+
+def _unzstd(data: bytes) -> Iterator[bytes]:
+    try:
+        zstd = import_module(
+            "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+        )
+    except ImportError:
+        zstd = import_module("zstandard")
+    with zstd.open(BytesIO(data), "rb") as stream:
+        while chunk := stream.read1(_STEP):
+            yield chunk
+
+
+_DECODERS: dict[bytes, Callable[[bytes], Iterator[bytes]]] = {
+    b"gzip": _gunzip,
+    b"x-gzip": _gunzip,
+    b"deflate": _deflate,
+    b"br": _unbrotli,
+    b"zstd": _unzstd,
+    b"identity": lambda data: iter([data]),
+}
+
+
+def decode(body: bytes, content_encoding: bytes, size: float) -> bytes | None:
+    """The decoded body, given up soon after `size` bytes or where it breaks off.
+
+    None if the coding is unknown or nothing can be read.
+    """
+    for coding in reversed(content_encoding.lower().split(b",")):
+        if (decoder := _DECODERS.get(coding.strip())) is None:
+            return None
+        output = BytesIO()
+        try:
+            for chunk in decoder(body):
+                output.write(chunk)
+                if output.tell() > size:
+                    break
+        except Exception:  # Each library has errors of its own.
+            if not output.tell():
+                return None
+        body = output.getvalue()
+    return body
+
+
+def is_document(content_type: bytes, start: bytes) -> bool:
+    """Whether a decoded body is a sitemap, a feed, a PDF or an office document."""
+    if start.startswith(b"\x1f\x8b"):
+        start = decode(start, b"gzip", _SNIFFED) or b""
+    start = start[:_SNIFFED]
+    if _DOCUMENT_START.match(start):
+        return True
+    if root := _XML_ROOT.search(start):
+        return root[1].lower() != b"html"
+    return bool(_DOCUMENT_TYPE.search(content_type.lower()))
+
+
+def is_stream(content_type: bytes) -> bool:
+    return content_type.lower().startswith(_STREAM_TYPES)
