@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import logging
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from scrapy_stormlike import urlfilters
+from scrapy_stormlike import rulesources, urlfilters
+from scrapy_stormlike.errors import StormlikeError
+from scrapy_stormlike.rules.base import RuleFile
+from scrapy_stormlike.runtime import Runtime
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.urlfilters import Rejection, UrlFilterChain
 from scrapy_stormlike.urls import redact
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
+
+    from scrapy_stormlike.parsefilters import ParseFilterChain
 
 logger = logging.getLogger(__name__)
 
@@ -20,14 +27,51 @@ _MAX_RULE_LENGTH = 80
 
 
 def url_filters(crawler: Crawler) -> UrlFilterChain:
-    chain = urlfilters.load_chain(crawler.settings, ready_made=_ready_made(crawler))
+    def robots() -> Callable[[str], bool | None]:
+        from scrapy_stormlike.downloadermiddlewares.robotstxt import RobotsCache
+
+        return Runtime.of(crawler).shared(RobotsCache).cached_verdict
+
+    chain = urlfilters.load_chain(
+        crawler.settings,
+        ready_made=_ready_made(crawler),
+        read_url=partial(rulesources.read, settings=crawler.settings),
+        robots=robots,
+    )
     chain.on_rejection = _RejectionCounter(crawler).count
+    _catch_up(chain.rule_files, crawler.settings, must=False)
+    return chain
+
+
+def parse_filters(crawler: Crawler) -> ParseFilterChain:
+    from scrapy_stormlike import parsefilters
+
+    read_url = partial(rulesources.read, settings=crawler.settings)
+    chain = parsefilters.load_chain(
+        crawler.settings, ready_made=_ready_made(crawler), read_url=read_url
+    )
+    _catch_up(chain.rule_files, crawler.settings, must=False)
     return chain
 
 
 def current_url_filters(settings: Source, *, ready_made: bool) -> UrlFilterChain:
-    """The chain with today's live rules, for commands."""
-    return urlfilters.load_chain(settings, ready_made=ready_made)
+    """The chain for a command. It raises rather than judge by rules that may be stale."""
+    read_url = partial(rulesources.read, settings=settings)
+    chain = urlfilters.load_chain(settings, ready_made=ready_made, read_url=read_url)
+    _catch_up(chain.rule_files, settings, must=True)
+    return chain
+
+
+def _catch_up(files: Iterable[RuleFile[Any]], settings: Source, *, must: bool) -> None:
+    """Replace the local rules of StormCrawler's wrappers before the first URL meets them."""
+    for file in files:
+        if file.standing_in:
+            try:
+                rulesources.reload(file, settings)
+            except StormlikeError as error:
+                if must:
+                    raise
+                logger.warning("The rules of the local %s apply for now. %s", file.name, error)
 
 
 def _ready_made(crawler: Crawler) -> bool:

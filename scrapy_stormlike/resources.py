@@ -58,7 +58,7 @@ def exists(name: str) -> bool:
 
 def beside(other: str, name: str) -> str:
     """What `name` means to the file `other`."""
-    if _is_absolute(name):
+    if is_absolute(name):
         return name
     if other.startswith(_PACKAGE):
         return posixpath.normpath(posixpath.join(posixpath.dirname(other), name))
@@ -71,7 +71,7 @@ def locate(name: str, settings: Source, *, near: str | None = None) -> str:
     A relative name is looked for beside the file `near`, in the working directory, in the
     project's folder and in the project's package.
     """
-    places = [name] if _is_absolute(name) else list(dict.fromkeys(_places(name, settings, near)))
+    places = [name] if is_absolute(name) else list(dict.fromkeys(_places(name, settings, near)))
     for place in places:
         if exists(place):
             return place
@@ -79,7 +79,7 @@ def locate(name: str, settings: Source, *, near: str | None = None) -> str:
     raise ConfigError(f"The file {name} does not exist.{tried}")
 
 
-def _is_absolute(name: str) -> bool:
+def is_absolute(name: str) -> bool:
     return name.startswith(_PACKAGE) or Path(name).is_absolute()
 
 

@@ -9,6 +9,7 @@ import logging
 import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 from typing import Any, Generic, TypeVar
 from urllib.parse import quote, urlsplit
 
@@ -19,6 +20,7 @@ from scrapy_stormlike.rules.jsontext import parse_json, place_of
 from scrapy_stormlike.settings.crawl import CONF, STATUS_URL
 from scrapy_stormlike.settings.declare import Setting, Source, boolean
 from scrapy_stormlike.settings.filters import RULES_URL
+from scrapy_stormlike.settings.indexing import INDEX_URL
 from scrapy_stormlike.urls import redact
 
 logger = logging.getLogger(__name__)
@@ -30,6 +32,11 @@ F = TypeVar("F", bound=Filter)
 
 class Params(dict[str, Any]):
     """The `params` of a StormCrawler filter."""
+
+    def text(self, name: str) -> str | None:
+        if not isinstance(value := self.get(name), str | None):
+            raise ConfigError(f"{name} = {value!r} is not valid. Use a string.")
+        return value
 
     def flag(self, name: str, default: bool) -> bool:
         try:
@@ -185,13 +192,13 @@ def _java_name(target: Any) -> str:
     return ""
 
 
-def _document_url(settings: Source, document_id: str) -> str:
+def _document_url(settings: Source, file_name: str) -> str:
     """Where a wrapper finds its rules."""
     index = RULES_URL(settings)
     if index:
         parts = urlsplit(index)
     else:
-        urls = [STATUS_URL(settings), settings.get("STORMLIKE_INDEX_URL")]
+        urls = [STATUS_URL(settings), INDEX_URL(settings)]
         server = next((url for url in urls if str(url).startswith(SEARCH_SCHEMES)), None)
         if server is None:
             raise ConfigError(
@@ -201,4 +208,6 @@ def _document_url(settings: Source, document_id: str) -> str:
         parts = urlsplit(server)
         parts = parts._replace(path=parts.path.rstrip("/").rpartition("/")[0] + "/config")
     index_path = parts.path.rstrip("/") or "/config"
-    return parts._replace(path=f"{index_path}/{quote(document_id, safe='')}").geturl()
+    if resources.is_absolute(file_name):
+        file_name = PurePath(file_name).name
+    return f"{parts.scheme}://{parts.netloc}{index_path}/{quote(file_name, safe='')}"

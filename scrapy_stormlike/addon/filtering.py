@@ -1,0 +1,24 @@
+"""Wiring of URL filters, parse filters and live rules."""
+
+from scrapy.settings import BaseSettings
+
+from scrapy_stormlike.addon.wiring import add_component
+from scrapy_stormlike.settings.filters import JSOUP_FILTERS, PARSE_FILTERS, URL_FILTERS
+
+
+def install(settings: BaseSettings, ready_made: bool) -> None:
+    def add(group: str, path: str, order: int) -> None:
+        add_component(settings, group, f"scrapy_stormlike.{path}", order)
+
+    url_filters = URL_FILTERS(settings)
+    parse_filters = PARSE_FILTERS(settings) or JSOUP_FILTERS(settings)
+    if url_filters:
+        # Ahead of the length check and the referer, which must see the rewritten URL.
+        add("SPIDER_MIDDLEWARES", "spidermiddlewares.urlfilter.UrlFilterMiddleware", 850)
+    if url_filters or ready_made:
+        # Ahead of robots.txt, so that a host that is ruled out gets no request at all.
+        add("DOWNLOADER_MIDDLEWARES", "downloadermiddlewares.rules.RulesMiddleware", 60)
+    if parse_filters or ready_made:
+        add("ITEM_PIPELINES", "pipelines.parsefilter.ParseFilterPipeline", 10)
+    if url_filters or parse_filters:
+        add("EXTENSIONS", "extensions.liverules.LiveRules", 0)

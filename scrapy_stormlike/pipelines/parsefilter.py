@@ -1,0 +1,64 @@
+"""Runs the parse filters on documents."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
+from weakref import WeakSet
+
+from scrapy.exceptions import DropItem, NotConfigured
+
+from scrapy_stormlike._internals.items import send_item
+from scrapy_stormlike.document import Document
+from scrapy_stormlike.errors import ParseError
+from scrapy_stormlike.filtering import parse_filters
+from scrapy_stormlike.parsing import Page
+from scrapy_stormlike.runtime import Runtime
+
+if TYPE_CHECKING:
+    from scrapy.crawler import Crawler
+
+    from scrapy_stormlike.parsefilters import ParseFilterChain
+
+
+class ParseFilterPipeline:
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._chain = Runtime.of(crawler).shared(parse_filters)
+        if not self._chain:
+            raise NotConfigured
+        self._subdocuments: WeakSet[Page] = WeakSet()
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    async def process_item(self, item: Any) -> Any:
+        if not isinstance(item, Document) or item.page in self._subdocuments:
+            return item
+        try:
+            page = filter_document(item, self._chain)
+        except ParseError as error:
+            if item.visit is not None:
+                item.visit.fail(error.source, error.message, source=error.source)
+            assert self._crawler.stats is not None
+            self._crawler.stats.inc_value("stormlike/parse_filters/failed")
+            raise DropItem(str(error), log_level="DEBUG") from None
+        for subdocument in page.subdocuments:
+            self._subdocuments.add(subdocument)
+            await send_item(self._crawler, Document.from_page(subdocument))
+        return item
+
+
+def filter_document(document: Document, chain: ParseFilterChain) -> Page:
+    """Run `chain` on the document's page, keeping the two in step. Raises ParseError."""
+    page = document.page or Page(document.url)
+    page.content_type, page.metadata = document.content_type, document.metadata
+    page.title, page.text = document.title, document.text
+    chain.apply(page)
+    document.content_type, document.title, document.text = page.content_type, page.title, page.text
+    if page.metadata is not document.metadata:
+        # The visit holds this very dict.
+        document.metadata.clear()
+        document.metadata.update(page.metadata)
+        page.metadata = document.metadata
+    return page
