@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from scrapy_stormlike.clients.sql import Database
 from scrapy_stormlike.model import Status
 from scrapy_stormlike.stores.base import Summary
-from scrapy_stormlike.stores.sql.schema import NEVER, hash64, unescape
+from scrapy_stormlike.stores.encoding import unescape
+from scrapy_stormlike.stores.sql.schema import NEVER, hash64
 
 # Each kind of count has its own range of slots. Rows are counted by the second in which they are
 # due, and again by periods of seconds, which keeps the sums short.

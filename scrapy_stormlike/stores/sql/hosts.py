@@ -11,7 +11,8 @@ from typing import Any, Literal
 from scrapy_stormlike.clients.sql import Database
 from scrapy_stormlike.model import Status
 from scrapy_stormlike.stores.base import Host, Lease
-from scrapy_stormlike.stores.sql.schema import NEVER, batches, encode, escape, hash64, unescape
+from scrapy_stormlike.stores.encoding import batches, encode, escape, unescape
+from scrapy_stormlike.stores.sql.schema import NEVER, hash64
 
 _MOST_PROMOTED = 5000
 

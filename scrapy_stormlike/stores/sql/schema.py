@@ -1,25 +1,16 @@
-"""The tables, and how text and names are kept in them."""
+"""The tables, and setting them up."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from hashlib import blake2b
-from itertools import islice
-from json.encoder import encode_basestring_ascii
-from secrets import randbits
-from typing import TypeVar
 
 from scrapy_stormlike.clients.sql import Database
-from scrapy_stormlike.errors import StorageError
-
-T = TypeVar("T")
+from scrapy_stormlike.stores.encoding import check_format, escape
 
 FORMAT = 1
 NEVER = 2**62
 """Stands for a `due` of None: the databases disagree on where NULL sorts."""
-BATCH = 2500
-"""The most rows in a transaction, so that nobody waits long for its locks."""
 
 _TYPES = {
     "sqlite": {"int": "INTEGER", "key": "BLOB", "name": "BLOB", "text": "TEXT"},
@@ -49,32 +40,10 @@ _INDEXES = {
     },
 }
 
-encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-
-
-def escape(text: str) -> str:
-    """`text` as in a JSON string, since databases refuse NUL and lone surrogates."""
-    return encode_basestring_ascii(text)[1:-1]
-
-
-def unescape(text: str) -> str:
-    return str(json.loads(f'"{text}"')) if "\\" in text else text
-
 
 def hash64(text: str) -> int:
     digest = blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
     return int.from_bytes(digest, signed=True)
-
-
-def new_version() -> int:
-    """Random, so that what was deleted and stored again does not pass for unchanged."""
-    return randbits(47)
-
-
-def batches(items: Iterable[T], size: int = BATCH) -> Iterator[list[T]]:
-    iterator = iter(items)
-    while batch := list(islice(iterator, size)):
-        yield batch
 
 
 def prepare(db: Database, crawl: str) -> int:
@@ -103,11 +72,7 @@ def _is_set_up(db: Database) -> bool:
     if not db.has_table("stormlike_format"):
         return False
     [(version,)] = db.query("SELECT MAX(version) FROM stormlike_format")
-    if version is not None and version > FORMAT:
-        raise StorageError(
-            f"{db.label} has format version {version}, and this release reads up to {FORMAT}. "
-            "Upgrade scrapy-stormlike."
-        )
+    check_format(db.label, version or 0, FORMAT)
     return version is not None
 
 

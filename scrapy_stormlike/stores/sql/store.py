@@ -18,7 +18,8 @@ from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.stores.base import Host, Lease, Store, Summary, Value, Window
 from scrapy_stormlike.stores.sql.counts import CountTable
 from scrapy_stormlike.stores.sql.hosts import HostRecord, HostTable
-from scrapy_stormlike.stores.sql.schema import NEVER, batches, escape, prepare, unescape
+from scrapy_stormlike.stores.encoding import batches, escape, unescape
+from scrapy_stormlike.stores.sql.schema import NEVER, prepare
 from scrapy_stormlike.stores.sql.urls import Entry, UrlTable
 from scrapy_stormlike.stores.sql.values import ValueTable
 

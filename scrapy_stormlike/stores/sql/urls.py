@@ -10,14 +10,8 @@ from scrapy_stormlike.clients.sql import Database
 from scrapy_stormlike.model import Row, Status
 from scrapy_stormlike.stores.base import Window
 from scrapy_stormlike.stores.sql.hosts import HostRecord
-from scrapy_stormlike.stores.sql.schema import (
-    BATCH,
-    NEVER,
-    encode,
-    escape,
-    new_version,
-    unescape,
-)
+from scrapy_stormlike.stores.encoding import encode, encode_metadata, escape, new_version, unescape
+from scrapy_stormlike.stores.sql.schema import NEVER
 
 _CONTENT = ["due", "version", "status", "cause", "url", "metadata", "request", "private"]
 _COLUMNS = ["crawl", "id", "host", *_CONTENT]
@@ -61,9 +55,6 @@ class UrlTable:
     ) -> list[tuple[int, str, str, int]]:
         """Store the rows, and return their entries."""
         crawl, version = self._crawl, new_version()
-        # The links of a page often share one dict.
-        shared = {id(row.metadata): row.metadata for row in rows}
-        metadata = {address: encode(value) if value else "{}" for address, value in shared.items()}
         records = [
             (
                 crawl,
@@ -74,11 +65,11 @@ class UrlTable:
                 _NAMES[row.status],
                 row.cause and escape(row.cause),
                 escape(row.url),
-                metadata[id(row.metadata)],
+                metadata,
                 "" if row.request is None else encode(row.request),
                 encode(row.private) if row.private else "{}",
             )
-            for row in rows
+            for row, metadata in zip(rows, encode_metadata(rows), strict=True)
         ]
         key = _COLUMNS[:2] if replace else ()
         self._db.insert("stormlike_urls", _COLUMNS, records, key=key, replace=_CONTENT)
@@ -96,7 +87,7 @@ class UrlTable:
         return self._keys("host = ?", host)
 
     def first_keys(self) -> list[str]:
-        return self._keys("crawl = ? ORDER BY id LIMIT ?", self._crawl, BATCH)
+        return self._keys("crawl = ? ORDER BY id LIMIT 2500", self._crawl)
 
     def scan(self, status: Status | None, host: int | None) -> Iterator[Row]:
         """Walk the keys a stretch at a time, so that a rare match makes no statement long."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from scrapy_stormlike.clients.sql import Conflict, Database
 from scrapy_stormlike.stores.base import Value
-from scrapy_stormlike.stores.sql.schema import batches, encode, escape, new_version, unescape
+from scrapy_stormlike.stores.encoding import batches, encode, escape, new_version, unescape
 
 _COLUMNS = ["crawl", "id", "version", "name", "data"]
 _HEAD = 200

@@ -1,0 +1,95 @@
+"""A Redis connection with time-outs, and errors that say what to do."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from scrapy_stormlike.errors import ConfigError, StorageError, StormlikeError, Unavailable
+from scrapy_stormlike.urls import redact
+
+_PASSING = ("BUSY", "MISCONF", "MASTERDOWN", "NOREPLICAS", "maxmemory", "read only replica")
+_REFUSALS = {
+    "DB index": "Choose a database number that the server has.",
+    "CERTIFICATE_VERIFY_FAILED": "Check ssl_ca_certs in the URL.",
+    "protected mode": "Set a password on the server.",
+    "cluster": "Redis Cluster is not supported.",
+}
+
+
+def connect(url: str) -> redis.Redis:
+    """A client that connects when first used, and again after an outage."""
+    try:
+        parts = urlsplit(url)
+        # redis-py would quietly use database 0.
+        if parts.fragment or not (parts.path.strip("/") or "0").isdecimal():
+            raise ValueError
+        client: redis.Redis = redis.Redis.from_url(
+            url,
+            socket_connect_timeout=5,
+            socket_timeout=30,
+            socket_keepalive=True,
+            retry=Retry(NoBackoff(), 0),
+            decode_responses=True,
+        )
+        # Unknown options only show once a connection is made of them.
+        pool = client.connection_pool
+        pool.connection_class(**pool.connection_kwargs)
+    except (TypeError, ValueError, redis.RedisError):
+        raise ConfigError(
+            f"{redact(url)} is not valid. Use redis://user:password@host:6379/0, with special "
+            "characters percent-encoded and only redis-py's options."
+        ) from None
+    return client
+
+
+@contextmanager
+def translated(label: str) -> Iterator[None]:
+    """Raise this package's errors in place of redis-py's."""
+    try:
+        yield
+    except redis.RedisError as error:
+        raise _translate(label, error) from error
+
+
+def _translate(label: str, error: redis.RedisError) -> StormlikeError:
+    reason = str(error).partition(" script: ")[0].rstrip(".")
+    message = f"{label}: {reason}."
+    if isinstance(error, redis.AuthenticationError):
+        return ConfigError(f"{message} Check the user and password in the URL.")
+    if isinstance(error, redis.exceptions.NoPermissionError):
+        return ConfigError(f"{message} Let this user run scripts on the keys stormlike:*.")
+    for words, advice in _REFUSALS.items():
+        if words in reason:
+            return ConfigError(f"{message} {advice}")
+    lost = isinstance(error, redis.ConnectionError | redis.TimeoutError)
+    if lost or any(words in reason for words in _PASSING):
+        return Unavailable(message)
+    return StorageError(message)
+
+
+def durability_warnings(client: redis.Redis) -> list[str]:
+    """How the server's configuration may lose data. Empty if it will not say."""
+    try:
+        # Unlike CONFIG, INFO is open on most hosted servers.
+        info = client.info()
+    except redis.ResponseError:
+        return []
+    warnings = []
+    if not info.get("aof_enabled", True):
+        warnings.append(
+            "has no append-only file, so a crash of the server loses all since its last snapshot. "
+            "Set `appendonly yes`."
+        )
+    # The volatile policies evict only keys that expire, and none of ours does.
+    if info.get("maxmemory") and (policy := info.get("maxmemory_policy", "")).startswith("allkeys"):
+        warnings.append(
+            f"drops keys when its memory is full ({policy}), which would damage the crawl. "
+            "Set `maxmemory-policy noeviction`."
+        )
+    return warnings

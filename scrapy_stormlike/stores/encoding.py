@@ -1,0 +1,53 @@
+"""What the SQL and Redis stores share in putting rows into plain ASCII."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from json.encoder import encode_basestring_ascii
+from secrets import randbits
+from typing import TypeVar
+
+from scrapy_stormlike.errors import StorageError
+from scrapy_stormlike.model import Row
+
+T = TypeVar("T")
+
+encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+def escape(text: str) -> str:
+    """`text` as in a JSON string, since servers refuse NUL and lone surrogates."""
+    return encode_basestring_ascii(text)[1:-1]
+
+
+def unescape(text: str) -> str:
+    return str(json.loads(f'"{text}"')) if "\\" in text else text
+
+
+def encode_metadata(rows: Sequence[Row]) -> list[str]:
+    """Each row's metadata as JSON. The links of a page often share one dict."""
+    shared = {id(row.metadata): row.metadata for row in rows}
+    encoded = {address: encode(value) if value else "{}" for address, value in shared.items()}
+    return [encoded[id(row.metadata)] for row in rows]
+
+
+def new_version() -> int:
+    """Random, so that what was deleted and stored again does not pass for unchanged."""
+    return randbits(47)
+
+
+def batches(items: Iterable[T], size: int = 2500) -> Iterator[list[T]]:
+    """Parts small enough that nobody waits long while one is written."""
+    iterator = iter(items)
+    while batch := list(islice(iterator, size)):
+        yield batch
+
+
+def check_format(label: str, found: int, known: int) -> None:
+    if found > known:
+        raise StorageError(
+            f"{label} has format version {found}, and this release reads up to {known}. "
+            "Upgrade scrapy-stormlike."
+        )
