@@ -1,0 +1,51 @@
+"""Keeps a 304 from hiding a page that the index needs."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Self
+
+from scrapy.exceptions import NotConfigured
+
+from scrapy_stormlike.indexers.changes import VALIDATORS
+from scrapy_stormlike.indexers.claims import Mark
+from scrapy_stormlike.indexers.mapping import FieldMapping
+from scrapy_stormlike.indexers.receipts import Receipt
+from scrapy_stormlike.model import Row
+from scrapy_stormlike.pipelines.index_writer import IndexWriter
+from scrapy_stormlike.runtime import Runtime, visit_of
+from scrapy_stormlike.settings.indexing import INDEX_URL
+
+if TYPE_CHECKING:
+    from scrapy import Request
+    from scrapy.crawler import Crawler
+
+
+class ReindexMiddleware:
+    """Lets a request be conditional only if the index holds its page as it is now mapped."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        if not INDEX_URL(crawler.settings):
+            raise NotConfigured
+        self._layout = FieldMapping(crawler.settings).layout
+        self._writer = Runtime.of(crawler).shared(IndexWriter)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    async def process_request(self, request: Request) -> None:
+        visit = visit_of(request)
+        if visit.row and VALIDATORS in visit.private and not await self._is_indexed(visit.row):
+            visit.private.pop(VALIDATORS, None)
+
+    async def _is_indexed(self, row: Row) -> bool:
+        receipt = Receipt.read(row.url, row.private)
+        if receipt.layout != self._layout:
+            return False
+        if not (receipt.documents and self._writer.indexer.readable):
+            return True
+        marks = await self._writer.marks(receipt.documents)
+        return all(
+            ref in marks and Mark.read(marks[ref]).covers(row.key, digest)
+            for ref, digest in receipt.documents.items()
+        )

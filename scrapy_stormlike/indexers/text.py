@@ -1,0 +1,81 @@
+"""Search words and snippets, the same for every index."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+from scrapy_stormlike.errors import ConfigError
+
+_MAX_TERMS = 32
+_MAX_TERM_LENGTH = 200
+_SNIPPET_LENGTH = 200
+_LEAD_IN = 50
+_TOKEN = re.compile(r"[^\W_]+")
+# Thai, Lao, Myanmar, Khmer, kana, Han and Hangul: a word can hide within a longer run of letters.
+_UNSPACED = re.compile(
+    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
+)
+
+
+def storable(text: str) -> str:
+    """`text` without NULs and lone surrogates, which one index or another refuses."""
+    if not text.isascii():
+        text = text.encode(errors="replace").decode()
+    return text.replace("\0", " ")
+
+
+def terms(words: str) -> list[str]:
+    """What a user typed, split at spaces, without the parts that are only punctuation."""
+    found = list(dict.fromkeys(word for word in storable(words).split() if _TOKEN.search(word)))
+    if len(found) > _MAX_TERMS or any(len(word) > _MAX_TERM_LENGTH for word in found):
+        raise ConfigError(
+            f"Search for at most {_MAX_TERMS} words, of at most {_MAX_TERM_LENGTH} characters each."
+        )
+    return found
+
+
+def tokens(word: str) -> list[str]:
+    return _TOKEN.findall(word)
+
+
+def unspaced(word: str) -> bool:
+    return bool(_UNSPACED.search(word))
+
+
+def strings_in(value: Any) -> str:
+    """All the text in a JSON value."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        return " ".join(filter(None, map(strings_in, value)))
+    return "" if value is None or isinstance(value, bool) else str(value)
+
+
+def _pattern(word: str) -> str:
+    """Matches `word` whatever its punctuation and, roughly as a stemmer would, its ending."""
+    *heads, last = tokens(word)
+    start = "" if unspaced(word) else r"(?<![^\W_])"
+    return start + r"[\W_]{0,3}".join([*heads, last[: max(5, len(last) - 3)]])
+
+
+def snippet(text: str, words: Sequence[str]) -> str:
+    """The first passage of `text` with the most of `words` in it."""
+    pattern = re.compile("|".join(f"({_pattern(word)})" for word in words), re.IGNORECASE)
+    found = [(match.start(), match.lastindex) for match in islice(pattern.finditer(text), 500)]
+
+    def variety(start: int) -> int:
+        return len({word for at, word in found if 0 <= at - start < _SNIPPET_LENGTH - 2 * _LEAD_IN})
+
+    best = max((at for at, _ in found), key=variety, default=0)
+    start = max(0, best - _LEAD_IN)
+    if start:
+        start = text.find(" ", start, best) + 1 or start
+    end = start + _SNIPPET_LENGTH
+    if end < len(text) and (space := text.rfind(" ", end - _LEAD_IN // 2, end)) > 0:
+        end = space
+    return "…" * (start > 0) + " ".join(text[start:end].split()) + "…" * (end < len(text))

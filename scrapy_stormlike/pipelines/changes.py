@@ -1,0 +1,131 @@
+"""Tells new, changed and gone pages from unchanged ones."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+from itemadapter import ItemAdapter
+from pydispatch import dispatcher
+from scrapy import signals
+
+from scrapy_stormlike.document import Document
+from scrapy_stormlike.indexers.changes import Harvest, judge
+from scrapy_stormlike.indexers.mapping import Draft, FieldMapping
+from scrapy_stormlike.model import Metadata, Visit, to_metadata
+from scrapy_stormlike.runtime import Runtime, current_visit
+from scrapy_stormlike.settings.recrawl import ADAPTIVE
+from scrapy_stormlike.signals import page_changed
+
+if TYPE_CHECKING:
+    from scrapy.crawler import Crawler
+
+MAX_ITEMS = 1000
+"""A page with more is a data dump, whose items are not kept in memory or listed in its row."""
+
+
+class ChangePipeline:
+    """Sets `Visit.changed` and sends `page_changed`. It rests while nobody needs either."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._runtime = Runtime.of(crawler)
+        self._mapping = FieldMapping(crawler.settings)
+        self._needed = ADAPTIVE(crawler.settings)
+        self._growing: dict[Visit, Harvest] = {}
+        self._judged: dict[Visit, Harvest] = {}
+        self._runtime.visit_listeners.append(self._visited)
+        self._runtime.flushers.append(self._flush)
+        crawler.signals.connect(self._item_missed, signals.item_dropped)
+        crawler.signals.connect(self._item_missed, signals.item_error)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    async def process_item(self, item: Any) -> Any:
+        visit = current_visit.get()
+        if visit is not None and (self._needed or self._has_listeners()):
+            harvest = self._harvest(visit)
+            harvest.add(self._draft(item, visit.url, visit.metadata))
+            if self._has_listeners():
+                harvest.items.append(item)
+            if len(harvest.drafts) > MAX_ITEMS:
+                self._spill(harvest)
+        return item
+
+    def _has_listeners(self) -> bool:
+        return bool(dispatcher.getReceivers(self._crawler, page_changed))
+
+    def _harvest(self, visit: Visit) -> Harvest:
+        if (harvest := self._growing.get(visit)) is None:
+            assert visit.row is not None
+            harvest = self._growing[visit] = Harvest(visit.url, visit.row.key)
+        return harvest
+
+    def _draft(self, item: Any, url: str | None, metadata: Metadata) -> Draft:
+        if not isinstance(item, Document):
+            return self._mapping.item(_as_dict(item), url, metadata)
+        extra = dict(ItemAdapter(item))
+        url, text, title, lang = (extra.pop(key, "") for key in ("url", "text", "title", "lang"))
+        extra.pop("content_type", None)
+        metadata = to_metadata(extra.pop("metadata", None) or {})
+        # What a pipeline made of the item's own fields wins over its metadata.
+        if title and (not item.page or title != item.page.title or "parse.title" not in metadata):
+            metadata["parse.title"] = [title]
+        if lang and lang not in metadata.get("lang", ()):
+            metadata["lang"] = [lang]
+        return self._mapping.page(url, text or "", metadata, _as_dict(extra))
+
+    def _spill(self, harvest: Harvest) -> None:
+        harvest.drafts, harvest.items, harvest.partial, harvest.spilled = {}, [], True, True
+
+    def _item_missed(self) -> None:
+        visit = current_visit.get()
+        if visit is not None and (self._needed or self._has_listeners()):
+            self._harvest(visit).partial = True
+
+    def _visited(self, visit: Visit) -> None:
+        if visit in self._growing or self._needed or self._has_listeners():
+            harvest = self._judged[visit] = self._harvest(visit)
+            del self._growing[visit]
+            if harvest.spilled:
+                self._spill(harvest)
+            judge(visit, harvest, self._mapping.layout)
+            self._accept(visit, harvest)
+
+    def _accept(self, visit: Visit, harvest: Harvest) -> None:
+        """Start to act on a verdict."""
+
+    async def _confirm(self, judged: Mapping[Visit, Harvest]) -> None:
+        """Finish acting on verdicts. After an error, it is called with them again."""
+
+    async def _flush(self) -> None:
+        judged = dict(self._judged)
+        await self._confirm(judged)
+        for visit, harvest in judged.items():
+            del self._judged[visit]
+            if harvest.change and self._has_listeners():
+                await self._crawler.signals.send_catch_log_async(
+                    page_changed,
+                    url=visit.url,
+                    change=harvest.change,
+                    items=harvest.items,
+                    metadata=visit.metadata,
+                    spider=self._crawler.spider,
+                )
+            if harvest.change:
+                self._count(f"pages/{harvest.change}")
+            elif visit.changed is False:
+                self._count("pages/unchanged")
+
+    def _count(self, name: str, amount: int = 1) -> None:
+        if amount and self._crawler.stats is not None:
+            self._crawler.stats.inc_value(f"stormlike/{name}", amount)
+
+
+def _as_dict(item: Any) -> dict[str, Any]:
+    try:
+        return ItemAdapter(item).asdict()
+    except RecursionError:
+        raise ValueError("the item contains itself, or is nested too deeply") from None

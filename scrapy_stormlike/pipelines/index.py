@@ -1,0 +1,203 @@
+"""Keeps a search index true to the crawl."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+from scrapy import signals
+from scrapy.exceptions import NotConfigured
+from scrapy.http import Response
+
+from scrapy_stormlike._internals.closing import is_closing
+from scrapy_stormlike.errors import StorageError
+from scrapy_stormlike.indexers.base import Ref
+from scrapy_stormlike.indexers.brake import Brake, Loss, braked_hosts
+from scrapy_stormlike.indexers.changes import Harvest, unjudge
+from scrapy_stormlike.indexers.claims import Claim
+from scrapy_stormlike.indexers.mapping import Draft
+from scrapy_stormlike.indexers.receipts import Receipt
+from scrapy_stormlike.model import Visit
+from scrapy_stormlike.pipelines.changes import MAX_ITEMS, ChangePipeline
+from scrapy_stormlike.pipelines.index_writer import IndexWriter
+from scrapy_stormlike.runtime import current_visit, visit_of
+from scrapy_stormlike.settings.indexing import INDEX_URL
+from scrapy_stormlike.urls import url_key
+
+if TYPE_CHECKING:
+    from scrapy.crawler import Crawler
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class _Update:
+    """One page's way through the index: its writes first, then its deletions."""
+
+    receipt: Receipt
+    claims: list[Claim]
+    stale: list[Ref]
+    """Documents that the page no longer has, until it is decided whether they go."""
+    loss: Loss
+
+
+class IndexPipeline(ChangePipeline):
+    """Writes items to `STORMLIKE_INDEX_URL`. Deleting needs the add-on's scheduler."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        if not INDEX_URL(crawler.settings):
+            raise NotConfigured(f"{INDEX_URL.full_name} is not set")
+        super().__init__(crawler)
+        self._needed = True
+        self._writer = self._runtime.shared(IndexWriter)
+        self._brake = Brake(crawler.settings)
+        self._braked: set[str] = set()
+        self._updates: dict[Visit, _Update] = {}
+        self._untracked: WeakKeyDictionary[Response, Harvest] = WeakKeyDictionary()
+        self._clock: asyncio.Task[None] | None = None
+        crawler.signals.connect(self._item_scraped, signals.item_scraped)
+        crawler.signals.connect(self._engine_stopped, signals.engine_stopped)
+
+    async def open_spider(self) -> None:
+        await self._writer.prepare()
+        if self._runtime.store is not None:
+            for host in await self._runtime.store.call(braked_hosts):
+                self._report_brake(host)
+        self._clock = asyncio.create_task(self._keep_flushing())
+
+    async def process_item(self, item: Any) -> Any:
+        await self._writer.wait_for_room(give_up=lambda: is_closing(self._crawler))
+        return await super().process_item(item)
+
+    async def close_spider(self) -> None:
+        if self._clock is not None:
+            self._clock.cancel()
+        # What belongs to a visit is fetched again if it stays unwritten. Nothing else is.
+        if self._runtime.store is None or not self._updates:
+            with suppress(StorageError):
+                await self._writer.drain(give_up=lambda: not self._crawler.crawling)
+        if self._runtime.store is None and len(self._writer):
+            logger.error("%d documents were not indexed.", len(self._writer))
+
+    async def _engine_stopped(self) -> None:
+        await self._writer.close()
+
+    async def _keep_flushing(self) -> None:
+        try:
+            await self._writer.keep_flushing()
+        except StorageError as error:
+            if self._runtime.store is None and self._crawler.engine is not None:
+                logger.error("The index cannot be written to: %s", error)
+                self._clock = None
+                await self._crawler.engine.close_spider_async(reason="index_error")
+
+    def _item_scraped(self, item: Any, response: Any) -> None:
+        """Index an item that has no visit. Only this signal tells which page it came from."""
+        if current_visit.get() is not None:
+            return
+        if isinstance(response, Response) and (request := response.request) is not None:
+            if (harvest := self._untracked.get(response)) is None:
+                page = url_key(response.url)
+                if request.method != "GET":
+                    assert self._crawler.request_fingerprinter is not None
+                    page = self._crawler.request_fingerprinter.fingerprint(request).hex()
+                harvest = self._untracked[response] = Harvest(response.url, page)
+            harvest.add(draft := self._draft(item, response.url, visit_of(request).metadata))
+            self._write([draft], harvest.page, Receipt())
+            if len(harvest.drafts) > MAX_ITEMS:
+                harvest.drafts.clear()
+        else:
+            draft = self._draft(item, None, {})
+            draft.ref = draft.ref._replace(key=draft.ref.key or draft.digest)
+            self._write([draft], url_key(draft.ref.key), Receipt())
+
+    def _write(self, drafts: Collection[Draft], page: str, receipt: Receipt) -> list[Claim]:
+        known = receipt.documents
+        claims = [
+            Claim(d.ref, page, d.fields, d.digest, d.size, fresh=known.get(d.ref) != d.digest)
+            for d in drafts
+            if d.wanted
+        ]
+        self._writer.add(claims)
+        self._count("index/filtered", len(drafts) - len(claims))
+        return claims
+
+    def _spill(self, harvest: Harvest) -> None:
+        self._write(harvest.drafts.values(), harvest.page, Receipt())
+        super()._spill(harvest)
+
+    def _accept(self, visit: Visit, harvest: Harvest) -> None:
+        if not (harvest.drafts or harvest.complete):
+            return
+        receipt = Receipt.read(visit.url, visit.private)
+        claims = self._write(harvest.drafts.values(), harvest.page, receipt)
+        current = {claim.ref for claim in claims}
+        stale = [ref for ref in receipt.documents if ref not in current and harvest.complete]
+        # A document that is replaced is no loss, unless by a mere pointer to another page's.
+        gained = sum(not harvest.drafts[ref].alias for ref in current - receipt.documents.keys())
+        lost = max(len(stale) - gained, 0)
+        loss = Loss(lost, lost / max(len(receipt.documents), 1))
+        receipt.layout = self._mapping.layout if harvest.complete else ""
+        receipt.held = [ref for ref in receipt.held if ref not in current and ref not in stale]
+        self._updates[visit] = _Update(receipt, claims, stale, loss)
+
+    async def _confirm(self, judged: Mapping[Visit, Harvest]) -> None:
+        await self._writer.flush()
+        updates = {visit: self._updates[visit] for visit in judged if visit in self._updates}
+        losing: defaultdict[str, list[Visit]] = defaultdict(list)
+        for visit, update in updates.items():
+            self._note_writes(visit, judged[visit], update)
+            if update.stale and update.loss.documents:
+                assert visit.row is not None
+                losing[visit.row.host].append(visit)
+            elif update.stale:
+                self._withdraw(judged[visit].page, update)
+        for host, visits in losing.items():
+            admitted = await self._ask_brake(host, [updates[visit].loss for visit in visits])
+            for visit in visits[:admitted]:
+                self._withdraw(judged[visit].page, updates[visit])
+            for visit in visits[admitted:]:
+                self._hold(host, updates[visit])
+        await self._writer.flush()
+        for visit in updates:
+            self._updates.pop(visit).receipt.write(visit.url, visit.private)
+
+    def _note_writes(self, visit: Visit, harvest: Harvest, update: _Update) -> None:
+        for claim in update.claims:
+            if claim.refusal is None:
+                update.receipt.documents[claim.ref] = claim.digest
+            else:
+                visit.fail("refused by the index", claim.refusal, source="indexer", recheck=True)
+                unjudge(visit, harvest)
+                update.receipt.layout, update.stale = "", []
+
+    def _withdraw(self, page: str, update: _Update) -> None:
+        self._writer.add(Claim(ref, page) for ref in update.stale)
+        for ref in update.stale:
+            del update.receipt.documents[ref]
+        update.stale = []
+
+    async def _ask_brake(self, host: str, losses: list[Loss]) -> int:
+        assert self._runtime.store is not None
+        return await self._runtime.store.attempt(lambda s: self._brake.admit(s, host, losses))
+
+    def _hold(self, host: str, update: _Update) -> None:
+        self._report_brake(host)
+        self._count("index/held", len(update.stale))
+        update.receipt.held += update.stale
+        update.stale = []
+
+    def _report_brake(self, host: str) -> None:
+        if host not in self._braked:
+            self._braked.add(host)
+            logger.warning(
+                "The brake has stopped deletions from the index for %s, which lost too many "
+                "pages at once. See them with `scrapy stormlike purge --held`.",
+                host,
+            )
