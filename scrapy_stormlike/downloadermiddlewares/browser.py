@@ -1,0 +1,76 @@
+"""Hands chosen pages, once downloaded, to a browser."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Self
+
+from scrapy import Request, signals
+from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.redirect import RedirectMiddleware
+from scrapy.exceptions import NotConfigured
+from scrapy.http import HtmlResponse, Response
+from scrapy.http.request import NO_CALLBACK
+
+from scrapy_stormlike.browser import page_rendered
+from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike.model import first, flag, to_metadata
+from scrapy_stormlike.runtime import visit_of
+from scrapy_stormlike.settings import browser as declared
+
+
+class BrowserMiddleware:
+    """Belongs just below `HttpCompressionMiddleware`, since it needs decoded bodies."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        if not declared.is_on(crawler.settings):
+            raise NotConfigured
+        try:
+            from scrapy_stormlike.browser.rendering import Renderer
+        except ModuleNotFoundError as error:
+            raise ConfigError(
+                f"Rendering needs {error.name}. Install it: pip install 'scrapy-stormlike[browser]'"
+            ) from None
+        self._crawler = crawler
+        self._patterns = declared.BROWSER_URLS(crawler.settings)
+        self._wanted = to_metadata(declared.BROWSER_METADATA(crawler.settings))
+        self._renderer = Renderer(crawler)
+        self._redirects: RedirectMiddleware | None = None
+        with suppress(NotConfigured):
+            self._redirects = RedirectMiddleware.from_crawler(crawler)
+        crawler.signals.connect(self._renderer.close, signals.engine_stopped)
+        crawler.signals.connect(self._ask_in_full, signals.request_reached_downloader)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    async def process_response(self, request: Request, response: Response) -> Request | Response:
+        is_page = response.status == 200 and isinstance(response, HtmlResponse) and response.body
+        if not is_page or "playwright" in response.flags or not self._is_chosen(request):
+            return response
+        result = await self._renderer.render(request, response, visit_of(request).metadata)
+        self._renderer.stats.inc_value("stormlike/browser/pages")
+        if "rendered" in result.flags:
+            self._crawler.signals.send_catch_log(page_rendered, url=request.url, html=result.body)
+        # Scrapy's own redirect middleware saw this response before the browser did.
+        return self._redirects.process_response(request, result) if self._redirects else result
+
+    def _ask_in_full(self, request: Request) -> None:
+        """A page whose HTML is unchanged may still show something new."""
+        if self._is_chosen(request):
+            request.headers.pop("If-None-Match", None)
+            request.headers.pop("If-Modified-Since", None)
+
+    def _is_chosen(self, request: Request) -> bool:
+        # Such as robots.txt, and what a rendered page asks for.
+        if request.callback is NO_CALLBACK:
+            return False
+        metadata = visit_of(request).metadata
+        if first(metadata, "browser"):
+            return flag(metadata, "browser")
+        return any(pattern.search(request.url) for pattern in self._patterns) or any(
+            key in metadata and value in ("", *metadata[key])
+            for key, values in self._wanted.items()
+            for value in values
+        )

@@ -1,0 +1,208 @@
+"""Writes every HTTP exchange to WARC files."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Self
+from weakref import WeakKeyDictionary
+
+import scrapy
+from scrapy import Request, signals
+from scrapy.crawler import Crawler
+from scrapy.exceptions import NotConfigured
+from scrapy.http import Headers, HtmlResponse, Response
+from scrapy.utils.defer import deferred_from_coro
+
+from scrapy_stormlike._internals.wire import Arrival, Wiretap
+from scrapy_stormlike.browser import page_rendered
+from scrapy_stormlike.errors import StorageError
+from scrapy_stormlike.model import Visit
+from scrapy_stormlike.runtime import Runtime, visit_of
+from scrapy_stormlike.settings.archiving import WARC_DIR, WARC_REVISITS
+from scrapy_stormlike.settings.fetching import AUTH, CONDITIONAL_GET
+from scrapy_stormlike.warc import exchanges
+from scrapy_stormlike.warc.archive import Archive
+from scrapy_stormlike.warc.exchanges import Capture, Exchange, HeaderList, Recorder
+from scrapy_stormlike.warc.files import Series
+from scrapy_stormlike.warc.records import Record
+
+logger = logging.getLogger(__name__)
+
+_FLUSH_EVERY = 1.0
+_MOST_BACKLOG = 64 << 20
+_CONDITIONS = (b"If-None-Match", b"If-Modified-Since")
+_VALIDATORS = (b"ETag", b"Last-Modified")
+_SPECIFICATION = "https://iipc.github.io/warc-specifications/specifications/warc-format/warc-1.1/"
+
+
+class WarcWriter:
+    """It sees responses before any middleware does: still compressed, and redirects too."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        settings = crawler.settings
+        if (folder := WARC_DIR(settings)) is None:
+            raise NotConfigured
+        assert crawler.stats is not None
+        self._crawler, self._stats = crawler, crawler.stats
+        auth_headers = [
+            name for found in AUTH(settings).values() for one in found for name in one.headers
+        ]
+        self._recorder = Recorder(settings, auth_headers)
+        self._archive = Archive(Series(Path(folder).expanduser(), settings, _info(crawler)))
+        self._revisits = WARC_REVISITS(settings)
+        self._wiretap = Wiretap()
+        self._arrivals: WeakKeyDictionary[Request, Arrival | None] = WeakKeyDictionary()
+        self._flusher: asyncio.Task[None] | None = None
+        self._crowded = asyncio.Event()
+        self._paused = False
+        Runtime.of(crawler).flushers.append(self._archive.flush)
+        crawler.signals.connect(self._open, signals.spider_opened)
+        crawler.signals.connect(self._note_head, signals.headers_received)
+        crawler.signals.connect(self._record, signals.response_downloaded)
+        crawler.signals.connect(self._record_rendering, page_rendered)
+        crawler.signals.connect(self._close, signals.engine_stopped)
+        if CONDITIONAL_GET(settings):
+            crawler.signals.connect(self._ask_in_full, signals.request_reached_downloader)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    async def _open(self) -> None:
+        if not self._wiretap.install(self._crawler):
+            logger.info("This download handler hides the bytes of headers, so WARC rebuilds them.")
+        self._flusher = asyncio.create_task(self._keep_flushing())
+        await self._archive.repair()
+
+    async def _close(self) -> None:
+        if self._flusher:
+            self._flusher.cancel()
+        try:
+            await self._archive.flush(close=True)
+        except StorageError as error:
+            logger.error("%s", error)
+
+    async def _keep_flushing(self) -> None:
+        """Rotates idle files, and does all the flushing under another scheduler."""
+        engine = self._crawler.engine
+        assert engine is not None
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._crowded.wait(), _FLUSH_EVERY)
+            self._crowded.clear()
+            try:
+                await self._archive.flush()
+            except StorageError as error:
+                # Our scheduler meets the same error at its next commit, and stops by itself.
+                if Runtime.of(self._crawler).store is None:
+                    logger.error("%s", error)
+                    deferred_from_coro(engine.close_spider_async(reason="warc_error"))
+                return
+            finally:
+                if self._paused and self._archive.backlog < _MOST_BACKLOG:
+                    self._paused = False
+                    engine.unpause()
+
+    def _add(self, records: list[Record]) -> None:
+        self._archive.add(records)
+        for record in records:
+            self._stats.inc_value(f"stormlike/warc/{record.fields['WARC-Type']}")
+        if self._archive.backlog >= _MOST_BACKLOG // 4:
+            self._crowded.set()
+        engine = self._crawler.engine
+        if self._archive.backlog >= _MOST_BACKLOG and engine and not engine.paused:
+            self._paused = True
+            engine.pause()
+
+    def _note_head(self, request: Request) -> None:
+        self._arrivals[request] = self._wiretap.arrival()
+
+    def _ask_in_full(self, request: Request) -> None:
+        """Let a server answer 304 only about a version that the archive holds."""
+        visit = visit_of(request)
+        if visit.row and (condition := _first(request.headers, _CONDITIONS)):
+            capture, validator = self._last_capture(visit)
+            if capture is None or validator != condition:
+                for name in _CONDITIONS:
+                    request.headers.pop(name, None)
+
+    def _last_capture(self, visit: Visit) -> tuple[Capture | None, str]:
+        if not self._revisits or "warc" not in visit.private:
+            return None, ""
+        *capture, validator = visit.private["warc"]
+        return Capture(*capture), validator
+
+    def _record(self, request: Request, response: Response) -> None:
+        if not request.url.startswith(("http:", "https:")):
+            return
+        if "playwright" in response.flags:
+            # The project's own scrapy-playwright handler gives the DOM, not the server's bytes.
+            if isinstance(response, HtmlResponse):
+                self._record_rendering(response.url, response.text.encode(errors="replace"))
+            return
+        visit = visit_of(request)
+        original, validator = self._last_capture(visit)
+        if response.status != 304:
+            validator = _first(response.headers, _VALIDATORS)
+        elif validator != _first(request.headers, _CONDITIONS):
+            original = None
+        records, capture = self._recorder.records(self._exchange(request, response), original)
+        self._add(records)
+        if capture:
+            visit.private["warc"] = [*capture, validator]
+
+    def _record_rendering(self, url: str, html: bytes) -> None:
+        self._add([exchanges.rendering(url, html)])
+
+    def _exchange(self, request: Request, response: Response) -> Exchange:
+        head, address = self._arrivals.pop(request, None) or (
+            exchanges.rebuilt_head(response.protocol, response.status, _pairs(response.headers)),
+            response.ip_address and str(response.ip_address),
+        )
+        return Exchange(
+            url=request.url,
+            status=response.status,
+            head=head,
+            body=response.body,
+            method=request.method,
+            request_headers=_pairs(request.headers),
+            request_body=request.body,
+            # Behind a proxy, the peer is the proxy.
+            address=None if request.meta.get("proxy") else address,
+            truncated=_truncation(request, response),
+            metadata=visit_of(request).metadata,
+        )
+
+
+def _info(crawler: Crawler) -> dict[str, str]:
+    settings = crawler.settings
+    return {
+        "software": f"scrapy-stormlike/{version('scrapy-stormlike')} Scrapy/{scrapy.__version__}",
+        "format": "WARC File Format 1.1",
+        "conformsTo": _SPECIFICATION,
+        "robots": "obey" if settings.getbool("ROBOTSTXT_OBEY") else "ignore",
+        "http-header-user-agent": settings["USER_AGENT"] or "",
+    }
+
+
+def _pairs(headers: Headers) -> HeaderList:
+    return [(name, value) for name, values in headers.items() for value in values]
+
+
+def _first(headers: Headers, names: tuple[bytes, ...]) -> str:
+    return next((value.decode("latin-1") for name in names if (value := headers.get(name))), "")
+
+
+def _truncation(request: Request, response: Response) -> str | None:
+    if "dataloss" in response.flags:
+        return "disconnect"
+    if "download_stopped" not in response.flags:
+        return None
+    # A download may be stopped at its very last bytes.
+    if response.headers.get(b"Content-Length") == b"%d" % len(response.body):
+        return None
+    return str(request.meta.get("stormlike_trimmed") or "unspecified")

@@ -1,0 +1,1 @@
+"""Writing, repairing and reading web archives."""

@@ -1,0 +1,206 @@
+"""From one HTTP exchange to its records: what is left out, and what makes a revisit."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from http.client import responses as reason_phrases
+from string import punctuation
+from typing import NamedTuple, TypeAlias
+from urllib.parse import quote
+
+from scrapy_stormlike.model import Metadata
+from scrapy_stormlike.settings import archiving
+from scrapy_stormlike.settings.declare import Source
+from scrapy_stormlike.urls import redact
+from scrapy_stormlike.warc.records import FIELDS_TYPE, Record, digest, field_block, new_id, now
+
+HeaderList: TypeAlias = list[tuple[bytes, bytes]]
+
+_PROFILES = "http://netpreserve.org/warc/1.1/revisit/"
+_NOTHING = digest(b"")
+_URI_SAFE = punctuation.translate(dict.fromkeys(b'<>"'))
+_USERINFO = re.compile(r"^([a-z]+://)[^/?#]*@", re.I)
+_PASSWORD_PARAMETER = re.compile(r"([?&;][^=&;]{0,40}(?:password|passwd|pwd)=)[^&;]+", re.I)
+_HOST_AND_TARGET = re.compile(r"[^/]*//([^/?]*)/?(.*)")
+_CREDENTIAL = re.compile(rb"auth|token|secret|passw|api[-_]?key|session")
+_LINE_BREAKS = re.compile(rb"[\r\n]+")
+# Each takes a header's continuation lines with it.
+_SET_COOKIE = re.compile(rb"\nset-cookie2?[ \t]*:.*(?:\n[ \t].*)*", re.I)
+_FRAMING = re.compile(rb"\n(transfer-encoding|content-length)[ \t]*:(.*(?:\n[ \t].*)*)", re.I)
+
+
+class Capture(NamedTuple):
+    """A full response record, as a later revisit names it."""
+
+    record_id: str
+    uri: str
+    date: str
+    payload_digest: str
+
+
+@dataclass(slots=True)
+class Exchange:
+    url: str
+    status: int
+    head: bytes
+    """The response's status line and headers, with CRLF line ends and the closing empty line."""
+    body: bytes = b""
+    """Without chunking, with its content encoding."""
+    method: str = "GET"
+    request_headers: HeaderList = field(default_factory=list)
+    request_body: bytes = b""
+    address: str | None = None
+    truncated: str | None = None
+    """Why the body is incomplete: length, time, disconnect or unspecified."""
+    metadata: Metadata = field(default_factory=dict)
+
+
+def target_uri(url: str) -> str:
+    """The URL as records name it: printable ASCII, with no fragment and no password."""
+    uri = quote(url.partition("#")[0], _URI_SAFE, errors="surrogatepass")
+    return _PASSWORD_PARAMETER.sub(r"\1***", _USERINFO.sub(r"\1", uri))
+
+
+def build_head(start_line: str, headers: HeaderList) -> bytes:
+    lines = [start_line.encode(), *(name + b": " + value for name, value in headers)]
+    return b"\r\n".join([_LINE_BREAKS.sub(b" ", line) for line in lines]) + b"\r\n\r\n"
+
+
+def rebuilt_head(protocol: str | None, status: int, headers: HeaderList) -> bytes:
+    """A response's head where its bytes are not to be had. Replay tools know only HTTP/1."""
+    version = "HTTP/1.0" if protocol == "HTTP/1.0" else "HTTP/1.1"
+    return build_head(f"{version} {status} {reason_phrases.get(status, '')}", headers)
+
+
+def _describing(head: bytes, body: bytes) -> bytes:
+    """`head`, with the framing headers that are untrue of the stored `body` renamed."""
+    length = b"%d" % len(body)
+    stated = False
+
+    def rename(header: re.Match[bytes]) -> bytes:
+        nonlocal stated
+        if header[1].lower() == b"content-length" and header[2].strip() == length:
+            stated = True
+            return header[0]
+        return b"\nX-Crawler-" + header[0][1:]
+
+    renamed = _FRAMING.sub(rename, head)
+    if stated or renamed == head:
+        return renamed
+    return renamed[:-2] + b"Content-Length: " + length + b"\r\n\r\n"
+
+
+def rendering(url: str, html: bytes) -> Record:
+    """The record of what a browser made of a page."""
+    fields = {
+        "WARC-Type": "conversion",
+        "WARC-Record-ID": new_id(),
+        "WARC-Date": now(),
+        "WARC-Target-URI": target_uri(url),
+        "Content-Type": "text/html; charset=utf-8",
+    }
+    return Record(fields, body=html)
+
+
+class Recorder:
+    def __init__(self, settings: Source, secret_headers: Iterable[str] = ()) -> None:
+        self._secret_headers = {name.lower().encode() for name in secret_headers}
+        self._keeps_cookies = archiving.WARC_COOKIES(settings)
+        self._keeps_request_bodies = archiving.WARC_REQUEST_BODIES(settings)
+        self._metadata_keys = archiving.WARC_METADATA_KEYS(settings)
+
+    def records(
+        self, exchange: Exchange, original: Capture | None = None
+    ) -> tuple[list[Record], Capture | None]:
+        """The records, request first, and the capture that now stands for the page, if any."""
+        uri, date, record_id = target_uri(exchange.url), now(), new_id()
+        common = {"WARC-Date": date, "WARC-Target-URI": uri}
+        if exchange.address:
+            common["WARC-IP-Address"] = exchange.address
+        response = self._response(exchange, {"WARC-Record-ID": record_id, **common})
+
+        def linked(kind: str, content_type: str) -> dict[str, str]:
+            return {
+                "WARC-Type": kind,
+                "WARC-Record-ID": new_id(),
+                **common,
+                "WARC-Concurrent-To": record_id,
+                "Content-Type": content_type,
+            }
+
+        request = self._request(exchange, linked("request", "application/http; msgtype=request"))
+        records = [request, response]
+        capture = None
+        if exchange.method == "GET" and exchange.status == 304 and original:
+            # pywb would replay a 304 in the block as a blank page, so the block is left empty,
+            # as Heritrix leaves it, and the headers go beside it.
+            records.append(Record(linked("metadata", "message/http"), body=response.head))
+            response.head = b""
+            del response.fields["Content-Type"]
+            capture = _make_revisit(response, original, "server-not-modified")
+        elif exchange.method == "GET" and exchange.status == 200:
+            capture = Capture(record_id, uri, date, response.fields["WARC-Payload-Digest"])
+            unchanged = original and original.payload_digest == capture.payload_digest
+            if original and unchanged and exchange.body and not exchange.truncated:
+                capture = _make_revisit(response, original, "identical-payload-digest")
+        if metadata := self._chosen(exchange.metadata):
+            records.append(Record(linked("metadata", FIELDS_TYPE), body=field_block(metadata)))
+        return records, capture
+
+    def _response(self, exchange: Exchange, common: dict[str, str]) -> Record:
+        fields = {
+            "WARC-Type": "response",
+            **common,
+            "Content-Type": "application/http; msgtype=response",
+            "WARC-Payload-Digest": digest(exchange.body),
+        }
+        if exchange.truncated:
+            fields["WARC-Truncated"] = exchange.truncated
+        head = exchange.head if self._keeps_cookies else _SET_COOKIE.sub(b"", exchange.head)
+        # In these two the headers speak of a body that was not sent.
+        if exchange.method != "HEAD" and exchange.status != 304:
+            head = _describing(head, exchange.body)
+        return Record(fields, head, exchange.body)
+
+    def _request(self, exchange: Exchange, fields: dict[str, str]) -> Record:
+        parts = _HOST_AND_TARGET.match(fields["WARC-Target-URI"])
+        host, target = parts.groups() if parts else ("", "")
+        body = exchange.request_body if self._keeps_request_bodies else b""
+        headers = [(b"Content-Length", b"%d" % len(body))] if exchange.request_body else []
+        for name, value in exchange.request_headers:
+            lower = name.lower()
+            if lower == b"referer":
+                headers.append((name, target_uri(value.decode(errors="replace")).encode()))
+            elif lower != b"content-length" and not self._is_secret(lower):
+                headers.append((name, value))
+        if all(name.lower() != b"host" for name, _ in headers):
+            headers.append((b"Host", host.encode()))
+        if body != exchange.request_body:
+            fields["WARC-Truncated"] = "unspecified"
+        fields["WARC-Payload-Digest"] = digest(body) if body else _NOTHING
+        return Record(fields, build_head(f"{exchange.method} /{target} HTTP/1.1", headers), body)
+
+    def _is_secret(self, name: bytes) -> bool:
+        if name in self._secret_headers or _CREDENTIAL.search(name):
+            return True
+        return name == b"cookie" and not self._keeps_cookies
+
+    def _chosen(self, metadata: Metadata) -> list[tuple[str, str]]:
+        keys = self._metadata_keys
+        return [(key, redact(value)) for key in keys for value in metadata.get(key, ())]
+
+
+def _make_revisit(response: Record, original: Capture, profile: str) -> Capture:
+    response.body = b""
+    response.fields |= {
+        "WARC-Type": "revisit",
+        "WARC-Profile": _PROFILES + profile,
+        "WARC-Payload-Digest": original.payload_digest,
+        "WARC-Refers-To": original.record_id,
+        "WARC-Refers-To-Target-URI": original.uri,
+        "WARC-Refers-To-Date": original.date,
+        "WARC-Truncated": "length",
+    }
+    return original
