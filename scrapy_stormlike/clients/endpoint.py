@@ -28,6 +28,10 @@ _OPTIONS = ("shards", "replicas")
 _BUSY = {408, 429, 502, 503, 504}
 
 
+class OutOfReach(Unavailable):
+    """No answer came."""
+
+
 class Rejected(StorageError):
     """The server understood a request, and said no."""
 
@@ -128,7 +132,7 @@ def connection_failure(server: str, error: BaseException) -> StormlikeError:
         )
     if "WRONG_VERSION_NUMBER" in reason or "record layer failure" in reason:
         return ConfigError(f"{server} does not speak TLS. Use +http in its URL.")
-    return Unavailable(f"{server} is out of reach: {reason}")
+    return OutOfReach(f"{server} is out of reach: {reason}")
 
 
 def http_failure(server: str, status: int, reason: str, kind: str = "") -> StormlikeError:

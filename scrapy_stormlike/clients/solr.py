@@ -71,12 +71,12 @@ class SolrClient:
         try:
             return self._request(path, params or {}, body)
         except Rejected as error:
-            if error.status != 404:
+            if error.status not in (404, 405):  # Solr 10 answers a POST to nowhere with 405.
                 raise
             core = path.strip("/").partition("/")[0]
-            # A node that is starting or stopping answers 404 too.
+            # A node that is starting or stopping does not know its cores either.
             if core == "admin" or self.exists(core):
-                raise Unavailable(f"{self.server} does not serve /{path} now (404).") from None
+                raise Unavailable(f"{self.server} does not serve /{path} now.") from None
             raise Rejected(f"{self.server} has no core or collection {core}.", 404) from None
 
     def _request(self, path: str, params: Mapping[str, Any], body: Any) -> Any:

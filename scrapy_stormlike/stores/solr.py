@@ -1,0 +1,236 @@
+"""Status in Solr or SolrCloud."""
+
+from __future__ import annotations
+
+import json
+import secrets
+from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from scrapy_stormlike.clients.endpoint import Rejected
+from scrapy_stormlike.clients.solr import SolrClient, quoted
+from scrapy_stormlike.errors import StorageError
+from scrapy_stormlike.settings.declare import Source
+from scrapy_stormlike.stores.search.index import (
+    FORMAT,
+    OVERWRITE,
+    Group,
+    Hit,
+    Index,
+    Query,
+    Write,
+    check_format,
+    encode,
+    once_ready,
+    pages,
+)
+from scrapy_stormlike.stores.search.store import SearchStore
+
+CONFIGSET = "stormlike_status"
+_MARKER = "format"
+_STORED = "id,data,stamps,_version_"
+_STAMPS_KEPT = 8
+# Solr tests each match of any query in a request against all of them.
+_QUERIES_AT_ONCE = 20
+
+
+class SolrStore(SearchStore):
+    def __init__(self, url: str, crawl: str, settings: Source) -> None:
+        super().__init__(SolrIndex(url, settings), crawl, settings)
+
+
+class SolrIndex(Index):
+    """One core. Gets and refreshes also read a marker document, to notice if it is emptied."""
+
+    def __init__(self, url: str, settings: Source) -> None:
+        self._client = SolrClient(url, settings)
+        self._name = f"{self._client.name}_status"
+        self._label = f"The core {self._name} of {self._client.server}"
+        try:
+            self._marker = once_ready(self._open)
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self) -> str:
+        try:
+            found = self._fetch([_MARKER])
+        except StorageError:
+            self._client.create(self._name, CONFIGSET)
+            found = self._fetch([_MARKER])
+        if not found:
+            defaults = self._request("select", {"q": "*:*", "rows": 0, "echoParams": "all"})
+            if defaults["responseHeader"]["params"].get("configset") != CONFIGSET:
+                check_format(None, self._label)
+            data = encode({"format": FORMAT, "identity": secrets.token_hex(8)})
+            self._swap(Write(_MARKER, data, {}, None))
+            found = self._fetch([_MARKER])
+        check_format(json.loads(found[_MARKER].data).get("format"), self._label)
+        return found[_MARKER].data
+
+    def _request(self, handler: str, params: dict[str, Any], body: Any = None) -> Any:
+        try:
+            return self._client.request(f"{self._name}/{handler}", params, body)
+        except Rejected as error:
+            raise (self._deleted() if error.status == 404 else error) from None
+
+    def _deleted(self) -> StorageError:
+        return StorageError(
+            f"{self._label} has been deleted. Restore it, or start the crawl afresh."
+        )
+
+    def time(self) -> int:
+        # The answer to a date range gives its bounds, resolved.
+        params = {
+            "q": f"id:{_MARKER}",
+            "rows": 0,
+            "distrib": "false",
+            "facet": "true",
+            "facet.range": "clock",
+            "facet.range.start": "NOW",
+            "facet.range.end": "NOW",
+            "facet.range.gap": "+1DAY",
+        }
+        now = self._request("select", params)["facet_counts"]["facet_ranges"]["clock"]["start"]
+        return round(datetime.fromisoformat(now).timestamp() * 1000)
+
+    def _fetch(self, ids: list[str]) -> dict[str, Hit]:
+        answer = self._request("get", {"ids": ",".join(ids), "fl": _STORED})
+        return {document["id"]: _hit(document) for document in answer["response"]["docs"]}
+
+    def get(self, ids: Collection[str]) -> dict[str, Hit]:
+        found: dict[str, Hit] = {}
+        for page in pages(ids):
+            found |= self._fetch([*page, _MARKER])
+            if _MARKER not in found or found.pop(_MARKER).data != self._marker:
+                raise self._deleted()
+        return found
+
+    def put(self, writes: Sequence[Write]) -> set[str]:
+        if len(writes) == 1:
+            return set() if self._swap(writes[0]) else {writes[0].id}
+        return {id for page in pages(writes) for id in self._put_many(page)}
+
+    def _swap(self, write: Write) -> bool:
+        try:
+            self._request("update", {}, [_document(write, _stamp())])
+        except Rejected as error:
+            if error.status != 409:
+                raise
+            return False
+        return True
+
+    def _put_many(self, writes: list[Write]) -> Iterator[str]:
+        """Solr ends a batch at its first conflict, or else skips conflicts without naming them.
+
+        So each document lists its latest writers, and we look whether we are among them.
+        """
+        stamp = _stamp()
+        documents = [_document(write, stamp) for write in writes]
+        self._request("update", {"failOnVersionConflicts": "false"}, documents)
+        conditional = [write.id for write in writes if write.version != OVERWRITE]
+        stored = self.get(conditional)
+        return (id for id in conditional if id not in stored or stamp not in stored[id].version[1])
+
+    def delete(self, ids: Collection[str]) -> None:
+        for page in pages(ids):
+            self._request("update", {}, {"delete": page})
+
+    def delete_matching(self, query: Query) -> None:
+        self._request("update", {}, {"delete": {"query": _lucene(query)}})
+
+    def refresh(self) -> None:
+        self._request("update", {}, {"commit": {"softCommit": True}})
+        self.get([_MARKER])
+
+    def search(self, queries: Sequence[Query]) -> list[list[Hit]]:
+        texts = [_lucene(query) for query in queries]
+        alike: dict[tuple[tuple[str, ...], int], set[str]] = {}
+        for query, text in zip(queries, texts, strict=True):
+            # Rounded up, so that similar limits share a request.
+            limit = query.limit if len(queries) == 1 else 1 << (query.limit - 1).bit_length()
+            alike.setdefault((query.sort, limit), set()).add(text)
+        found: dict[tuple[tuple[str, ...], str], list[Any]] = {}
+        for sort, limit in sorted(alike):
+            for page in pages(alike[sort, limit], _QUERIES_AT_ONCE):
+                found |= {(sort, text): docs for text, docs in self._select(page, sort, limit)}
+        return [
+            [_hit(document, query.sort) for document in found[query.sort, text][: query.limit]]
+            for query, text in zip(queries, texts, strict=True)
+        ]
+
+    def _select(self, texts: list[str], sort: Sequence[str], limit: int) -> list[tuple[str, Any]]:
+        params: dict[str, Any] = {
+            "q": " ".join(f"({text})" for text in texts),
+            "sort": ",".join(f"{name} asc" for name in sort),
+            "fl": ",".join([_STORED, *sort]),
+        }
+        if len(texts) == 1:
+            answer = self._request("select", {**params, "rows": limit})
+            return [(texts[0], answer["response"]["docs"])]
+        # Groups let one request carry many searches.
+        params |= {"group": "true", "group.query": texts, "group.limit": limit}
+        groups = self._request("select", params)["grouped"]
+        return [(text, groups[text]["doclist"]["docs"]) for text in texts]
+
+    def group(self, query: Query, by: str, limit: int = 10_000) -> dict[str, Group]:
+        terms = {"type": "terms", "field": by, "limit": limit, "refine": True}
+        facets = {"groups": {**terms, "facet": {"due": "min(due)"}}}
+        params = {"q": _lucene(query), "rows": 0, "json.facet": encode(facets)}
+        groups = self._request("select", params)["facets"].get("groups", {})
+        return {
+            bucket["val"]: Group(bucket["count"], bucket.get("due"))
+            for bucket in groups.get("buckets", ())
+        }
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def _stamp() -> str:
+    return secrets.token_urlsafe(6)
+
+
+def _document(write: Write, stamp: str) -> dict[str, Any]:
+    if write.version is None or write.version == OVERWRITE:
+        number, stamps = (-1 if write.version is None else 0), ()
+    else:
+        number, stamps = write.version
+    return {
+        "id": write.id,
+        **{name: value for name, value in write.fields.items() if value is not None},
+        "data": write.data,
+        "stamps": " ".join([stamp, *stamps][:_STAMPS_KEPT]),
+        "_version_": number,
+    }
+
+
+def _hit(document: dict[str, Any], sort: Sequence[str] = ()) -> Hit:
+    version = (document["_version_"], tuple(document.get("stamps", "").split()))
+    position = tuple(document[name] for name in sort)
+    return Hit(document["id"], document.get("data", "{}"), version, position)
+
+
+def _literal(value: str | int | None) -> str:
+    return "*" if value is None else quoted(str(value))
+
+
+def _lucene(query: Query) -> str:
+    def terms(name: str, values: Collection[str]) -> str:
+        return f"_query_:{quoted(f'{{!terms f={name}}}' + ','.join(values))}"
+
+    clauses = [f"+{name}:{_literal(value)}" for name, value in query.equal.items()]
+    clauses += [f"+{terms(name, values)}" for name, values in query.among.items()]
+    clauses += [f"-{terms(name, values)}" for name, values in query.unless.items() if values]
+    clauses += [
+        f"+{name}:[{_literal(first)} TO {_literal(last)}]"
+        for name, (first, last) in query.between.items()
+    ]
+    if query.after:
+        *leading, (name, value) = zip(query.sort, query.after, strict=True)
+        beyond = f"{name}:{{{_literal(value)} TO *]"
+        for name, value in reversed(leading):
+            beyond = f"({name}:{{{_literal(value)} TO *] (+{name}:{_literal(value)} +{beyond}))"
+        clauses.append(f"+{beyond}")
+    return " ".join(clauses)
