@@ -10,9 +10,10 @@ from urllib.parse import unquote, urlsplit
 
 from scrapy_stormlike import resources
 from scrapy_stormlike.errors import ConfigError, Unavailable
-from scrapy_stormlike.rules.base import SEARCH_SCHEMES, RuleFile
+from scrapy_stormlike.rules.base import RuleFile
 from scrapy_stormlike.settings.connections import SERVER_TIMEOUT
 from scrapy_stormlike.settings.declare import Source
+from scrapy_stormlike.settings.filters import SEARCH_SCHEMES
 from scrapy_stormlike.urls import redact
 
 

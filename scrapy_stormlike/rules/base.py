@@ -12,8 +12,6 @@ from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.settings.filters import RULES_REFRESH, refresh_interval
 from scrapy_stormlike.urls import redact
 
-SEARCH_SCHEMES = ("elasticsearch+", "opensearch+")
-
 T = TypeVar("T")
 
 

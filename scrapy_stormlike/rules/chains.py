@@ -8,24 +8,25 @@ import inspect
 import logging
 import pkgutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from pathlib import PurePath
 from typing import Any, Generic, TypeVar
 from urllib.parse import quote, urlsplit
 
 from scrapy_stormlike import resources
 from scrapy_stormlike.errors import ConfigError, StormlikeError
-from scrapy_stormlike.rules.base import SEARCH_SCHEMES, Context, Filter
+from scrapy_stormlike.rules.base import Context, Filter
 from scrapy_stormlike.rules.jsontext import parse_json, place_of
 from scrapy_stormlike.settings.crawl import CONF, STATUS_URL
 from scrapy_stormlike.settings.declare import Setting, Source, boolean
-from scrapy_stormlike.settings.filters import RULES_URL
+from scrapy_stormlike.settings.filters import RULES_URL, SEARCH_SCHEMES
 from scrapy_stormlike.settings.indexing import INDEX_URL
 from scrapy_stormlike.urls import redact
 
 logger = logging.getLogger(__name__)
 
 PREFIXES = ("org.apache.stormcrawler.", "com.digitalpebble.stormcrawler.")
+_FIELD_TYPES = {"int": (int, "a whole number"), "bool": (bool, "True or False")}
 
 F = TypeVar("F", bound=Filter)
 
@@ -85,7 +86,8 @@ class Family(Generic[F]):
             raise ConfigError(f"{self.setting.full_name}: {error}") from None
         text = resources.read_text(file)
         context = replace(context, chain_file=file)
-        filters, classes = [], []
+        filters = []
+        classes: list[Any] = []
         for entry in self._entries(parse_json(text, file), file):
             if isinstance(entry, dict) and "class" not in entry:
                 logger.warning("%s: an entry without a class is skipped", file)
@@ -119,6 +121,7 @@ class Family(Generic[F]):
                 self._build_java(java_name, params) if java_name else self._build(target, params)
             )
             built.name = label or java_name.rpartition(".")[2] or built.name or type(built).__name__
+            _check_fields(built)
             built.open(context)
         except StormlikeError:
             raise
@@ -180,7 +183,17 @@ def _unpack(entry: Any) -> tuple[Any, str, Params]:
         raise ConfigError('Use the form {"class": …, "name": …, "params": {…}}.')
     if not _java_name(entry["class"]) and (unknown := set(entry) - {"class", "name", "params"}):
         raise ConfigError(f'Move {", ".join(sorted(map(str, unknown)))} into "params".')
-    return entry["class"], str(entry.get("name") or ""), Params(params)
+    given = Params((name, value) for name, value in params.items() if value is not None)
+    return entry["class"], str(entry.get("name") or ""), given
+
+
+def _check_fields(built: Filter) -> None:
+    """A quoted number or boolean would otherwise fail, or mislead, only once the crawl runs."""
+    if is_dataclass(built):
+        for field in fields(built):
+            kind, hint = _FIELD_TYPES.get(str(field.type), (object, ""))
+            if not isinstance(value := getattr(built, field.name, None), kind):
+                raise ConfigError(f"{field.name} = {value!r:.200} is not valid. Use {hint}.")
 
 
 def _java_name(target: Any) -> str:

@@ -5,6 +5,8 @@ from typing import Any
 
 from scrapy_stormlike.settings.declare import Kind, Setting, duration, from_json, optional, text
 
+SEARCH_SCHEMES = ("elasticsearch+", "opensearch+")
+
 
 def _chain(value: Any) -> str | list[Any] | None:
     if value is None:
@@ -21,6 +23,12 @@ def _refresh(value: Any) -> float:
     if (seconds := duration.read(value)) < 0.1:
         raise ValueError
     return seconds
+
+
+def _index_url(value: Any) -> str:
+    if not (url := text.read(value).strip()).lower().startswith(SEARCH_SCHEMES):
+        raise ValueError
+    return url
 
 
 _CHAIN = Kind("file or list", "the name of a StormCrawler JSON file, or a list of filters", _chain)
@@ -68,7 +76,7 @@ RULES_REFRESH = Setting(
 )
 RULES_URL = Setting(
     "RULES_URL",
-    optional(text),
+    optional(Kind("text", "a URL such as elasticsearch+http://localhost:9200/config", _index_url)),
     None,
     "The index from which StormCrawler's reloading wrappers read their rules, such as "
     "`elasticsearch+http://localhost:9200/config`. Unset, it is the index `config` on the server "

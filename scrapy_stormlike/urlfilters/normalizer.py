@@ -56,9 +56,9 @@ class Normalizer(URLFilter):
             fragment = ""
         if self.unmangle_query and not query:
             path, query = _unmangled(path)
-        if self._unwanted or self.remove_hashes:
-            path, query = self._without_parameters(path, query)
         try:
+            if self._unwanted or self.remove_hashes:
+                path, query = self._without_parameters(path, query)
             tidy = self._host(host), _escaped(path), _escaped(query)
         except UnicodeError:
             return self.reject("not a URL")

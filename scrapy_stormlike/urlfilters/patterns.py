@@ -45,6 +45,8 @@ class RegexFilter(URLFilter):
     ) -> tuple[PatternSet, list[Rejection | None]]:
         patterns, rejections = [], []
         for place, line in lines:
+            if not isinstance(line, str):
+                raise ConfigError(f"{place}: {line!r:.200} is no rule. Use a string.")
             if not line.strip() or line.lstrip().startswith("#"):
                 continue
             if line.startswith(" "):

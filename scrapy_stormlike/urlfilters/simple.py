@@ -62,9 +62,11 @@ class DepthFilter(URLFilter):
     def _judge(self, url: str, metadata: Metadata, steps: int) -> Verdict:
         own_limit = first(metadata, "max.depth") or ""
         limit = int(own_limit) if own_limit.isdecimal() else self.max_depth
-        if limit >= 0 and int(first(metadata, "depth") or 0) + steps > limit:
-            return self.reject("too deep")
-        return url
+        if limit < 0:
+            return url
+        depth = (first(metadata, "depth") or "").strip()
+        steps += int(depth) if depth.removeprefix("-").isdecimal() else 0
+        return self.reject("too deep") if steps > limit else url
 
 
 @dataclass

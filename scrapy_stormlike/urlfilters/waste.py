@@ -68,6 +68,6 @@ class RepetitionFilter(URLFilter):
         segments = url.partition("?")[0].split("/")[3:]
         if len(segments) - len(set(segments)) >= self.limit:
             for segment, count in Counter(segments).items():
-                if count > self.limit * (2 if segment.isdigit() or not segment else 1):
+                if segment and count > self.limit * (2 if segment.isdigit() else 1):
                     return self.reject("repeating path")
         return url
