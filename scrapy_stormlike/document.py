@@ -5,17 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Self
-from weakref import WeakKeyDictionary
 
 from scrapy import signals
 
-from scrapy_stormlike.model import Metadata, Visit
+from scrapy_stormlike.extensions.origin import crawler_of
+from scrapy_stormlike.model import Metadata, Visit, first
 from scrapy_stormlike.parsing import Page, Parser
+from scrapy_stormlike.parsing.language import detect
 from scrapy_stormlike.parsing.parser import HEADERS_READ, Headers
 from scrapy_stormlike.runtime import Runtime, visit_of
+from scrapy_stormlike.settings.declare import Source
+from scrapy_stormlike.settings.parsing import DETECT_LANGUAGE, LANGUAGE_THRESHOLD
 
 if TYPE_CHECKING:
-    from scrapy import Request
     from scrapy.crawler import Crawler
     from scrapy.http import Response
 
@@ -40,14 +42,24 @@ class Document(_Origin):
 
     @classmethod
     def from_response(cls, response: Response, crawler: Crawler | None = None) -> Self:
-        """Parse a response, with the settings of the crawler that fetched it."""
-        crawler = crawler or _crawler_of(response)
+        """Parse a response, with the settings of the crawler that fetched it.
+
+        The crawl waits meanwhile, so prefer `from_response_async` where there are PDFs and the
+        like. Raises ParseError.
+        """
+        crawler = crawler or crawler_of(response)
         visit = _visit_of(response)
-        page = _parser(crawler).parse(
+        visit.page = _parser(crawler).parse(
             response.url, response.body, _headers(response), visit.metadata
         )
-        visit.page = page
-        return cls.from_page(page, visit)
+        return cls.from_page(visit.page, visit)._with_language(crawler)
+
+    @classmethod
+    async def from_response_async(cls, response: Response, crawler: Crawler | None = None) -> Self:
+        """As `from_response`, but the crawl goes on while a slow file is read."""
+        crawler = crawler or crawler_of(response)
+        visit = await _parsed_visit(response, crawler)
+        return cls.from_page(visit.page, visit)._with_language(crawler)
 
     @classmethod
     def from_page(cls, page: Page, visit: Visit | None = None) -> Self:
@@ -55,38 +67,33 @@ class Document(_Origin):
         document.page, document.visit = page, visit
         return document
 
+    def detect_language(self, threshold: float | None = None) -> None:
+        """Set `lang`, and the metadata of that name, unless either is set already."""
+        if self.lang:
+            return
+        self.lang = first(self.metadata, "lang")
+        if not self.lang and (languages := detect(self.text, threshold)):
+            self.lang, self.metadata["lang"] = languages[0], languages
+
+    def _with_language(self, crawler: Crawler | None) -> Self:
+        settings: Source = {} if crawler is None else crawler.settings
+        if DETECT_LANGUAGE(settings):
+            self.detect_language(LANGUAGE_THRESHOLD(settings))
+        return self
+
 
 async def parse_response(response: Response, crawler: Crawler) -> Document:
     """The response's document, whose language is left to the pipeline. Raises ParseError."""
+    visit = await _parsed_visit(response, crawler)
+    return Document.from_page(visit.page, visit)
+
+
+async def _parsed_visit(response: Response, crawler: Crawler | None) -> Visit:
     visit = _visit_of(response)
     visit.page = await _parser(crawler).parse_async(
         response.url, response.body, _headers(response), visit.metadata
     )
-    return Document.from_page(visit.page, visit)
-
-
-class CrawlerTracker:
-    """An extension that lets `Document.from_response` find the crawler behind a response."""
-
-    crawlers: WeakKeyDictionary[Request, Crawler] = WeakKeyDictionary()
-
-    def __init__(self, crawler: Crawler) -> None:
-        self._crawler = crawler
-        crawler.signals.connect(self._note, signals.response_received)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
-
-    def _note(self, request: Request) -> None:
-        self.crawlers[request] = self._crawler
-
-
-def _crawler_of(response: Response) -> Crawler | None:
-    if response.request is None:
-        return None
-    spider = getattr(response.request.callback, "__self__", None)
-    return getattr(spider, "crawler", None) or CrawlerTracker.crawlers.get(response.request)
+    return visit
 
 
 def _visit_of(response: Response) -> Visit:

@@ -16,9 +16,6 @@ from scrapy_stormlike.settings import parsing as declared
 from scrapy_stormlike.settings.declare import Source, boolean
 from scrapy_stormlike.urls import normalize, resolve
 
-PROMPT_REFRESH = 5
-"""The longest delay, in seconds, at which a refresh is a redirection rather than a link."""
-
 _REFRESH = re.compile(
     r"""\s*([\d.]*)\s*[;,\s]\s*(?:url\s*=\s*)?(?:"([^"]*)|'([^']*)|(.*))""", re.I | re.S | re.A
 )
@@ -36,7 +33,7 @@ class HtmlReader:
         self._include = declared.TEXT_INCLUDE(settings)
         self._exclude = declared.TEXT_EXCLUDE(settings)
         self._follow_refresh = boolean.read(settings.get("METAREFRESH_ENABLED", True))
-        self._max_delay = float(settings.get("METAREFRESH_MAXDELAY", PROMPT_REFRESH))
+        self._max_delay = float(settings.get("METAREFRESH_MAXDELAY", declared.PROMPT_REFRESH))
 
     def read(self, page: Page, markup: bytes, charset: str, robots: set[str]) -> None:
         """Fill in `page` from its UTF-8 `markup`, and add its directives to `robots`."""

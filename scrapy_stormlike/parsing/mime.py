@@ -36,7 +36,9 @@ _TYPE = re.compile(r"\s*([\w.+-]+/[\w.+-]+)", re.A)
 _VAGUE = {"", BINARY, "binary/octet-stream", "application/unknown", "unknown/unknown"}
 _TEXTUAL = re.compile(r"text/|.*(?:xml|json|script)$")
 _HTML_START = re.compile(rb"\s*<(?:!doctype\s+html|html)", re.I)
-_ROOT = re.compile(rb"(?:\s|<\?.*?>|<!--.*?-->|<![^>]*>|\]>)*+<(?:[\w.-]+:)?([\w.-]+)", re.S)
+_ROOT = re.compile(
+    rb"(?:\s|<\?.*?>|<!--.*?-->|<![^>]*>|\]>)*+<(?:[\w.-]+:)?([A-Za-z][\w.-]*)", re.S
+)
 _BY_ROOT = {"rss": RSS, "feed": ATOM, "svg": "image/svg+xml", "urlset": XML, "sitemapindex": XML}
 _OLE_STREAMS = {"WordDocument": "doc", "PowerPoint Document": "ppt", "Workbook": "xls"}
 _ZIP_FOLDERS = {"word": "docx", "xl": "xlsx", "ppt": "pptx"}
@@ -61,8 +63,8 @@ def detect(url: str, body: bytes, declared: str) -> str:
     sniffed = (extract_mime(head) or b"").decode()
     if sniffed == "application/x-gzip":
         return GZIP
-    if root := _ROOT.match(head):
-        return _markup_type(root[1].decode().lower(), head, sniffed, hint)
+    if root := root_element(head):
+        return _markup_type(root, head, sniffed, hint)
     if sniffed in {HTML, "text/xml"}:
         return hint if hint.endswith("xml") or "html" in hint else sniffed
     if sniffed == BINARY:
@@ -72,6 +74,12 @@ def detect(url: str, body: bytes, declared: str) -> str:
     if sniffed == TEXT or not re.search(rb"[\x00-\x08\x0e-\x1a]", head):
         return hint if _TEXTUAL.match(hint) else sniffed
     return sniffed
+
+
+def root_element(head: bytes) -> str:
+    """The lower-case local name of the first element. Empty if this is not markup."""
+    root = _ROOT.match(head)
+    return root[1].decode().lower() if root else ""
 
 
 def _head(body: bytes) -> bytes:

@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 import asyncio
-import re
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeAlias
 
 from scrapy_stormlike.errors import ParseError
 from scrapy_stormlike.model import Metadata
 from scrapy_stormlike.parsing import mime
-from scrapy_stormlike.parsing.charset import charset_of, to_utf8
+from scrapy_stormlike.parsing.charset import charset_of, decode, to_utf8
 from scrapy_stormlike.parsing.directives import directives, record
+from scrapy_stormlike.parsing.documents import PLAIN_TYPES, DocumentReader
+from scrapy_stormlike.parsing.feeds import FeedReader
 from scrapy_stormlike.parsing.html import HtmlReader
 from scrapy_stormlike.parsing.page import TRUNCATED, Page, PageKind
+from scrapy_stormlike.parsing.sitemaps import SitemapReader
+from scrapy_stormlike.parsing.workers import Workers
+from scrapy_stormlike.robots.agents import agent_names
 from scrapy_stormlike.settings import parsing as declared
 from scrapy_stormlike.settings.crawl import CONF
-from scrapy_stormlike.settings.declare import Source, from_json
+from scrapy_stormlike.settings.declare import Source
+from scrapy_stormlike.settings.fetching import ROBOTS_AGENTS
+from scrapy_stormlike.settings.filters import JSOUP_FILTERS, PARSE_FILTERS
 
 Headers: TypeAlias = Mapping[str, Sequence[str]]
 """Response headers by lower-case name."""
@@ -37,9 +44,17 @@ class Parser:
         self._charset_sample = declared.DETECT_CHARSET_SIZE(settings)
         self._unparsed_is_error = declared.UNPARSED_IS_ERROR(settings)
         self._obey_header = declared.OBEY_ROBOTS_HEADER(settings)
+        self._obey_nofollow = declared.OBEY_NOFOLLOW(settings)
         self._follow = declared.FOLLOW_LINKS(settings)
         self._max_text = declared.TEXT_MAX_LENGTH(settings)
         self._html = HtmlReader(settings, self._agents, describe=self._describe)
+        self._workers = Workers(settings)
+        self._feeds = FeedReader(settings, self._workers)
+        self._sitemaps = SitemapReader(settings, self._feeds)
+        self._documents = DocumentReader(settings, self._workers)
+        # Our own, since waiting for slow documents must not use up the event loop's threads.
+        threads = declared.DOCUMENT_WORKERS(settings) + 2
+        self._threads = ThreadPoolExecutor(threads, "stormlike-parser")
 
     def parse(
         self,
@@ -64,10 +79,11 @@ class Parser:
         page = self._identify(url, body, headers, metadata)
         if page.kind == "other" or (page.kind == "html" and len(body) < _QUICK_SIZE):
             return self._read(page, headers)
-        return await asyncio.to_thread(self._read, page, headers)
+        return await asyncio.wrap_future(self._threads.submit(self._read, page, headers))
 
     def close(self) -> None:
-        pass
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._workers.close()
 
     def _identify(self, url: str, body: bytes, headers: Headers, metadata: Metadata | None) -> Page:
         content_type = mime.essence(_content_type(headers))
@@ -79,8 +95,14 @@ class Parser:
         return page
 
     def _kind_of(self, page: Page) -> PageKind:
+        if self._sitemaps.accepts(page):
+            return "sitemap"
+        if self._feeds.accepts(page):
+            return "feed"
         if "html" in page.content_type or not page.content_type:
             return "html"
+        if self._documents.accepts(page):
+            return "document"
         if self._unparsed_is_error:
             raise ParseError("content-type checking", f"{page.content_type} is not parsed")
         return "other"
@@ -92,6 +114,14 @@ class Parser:
             if page.kind == "html":
                 charset = self._charset(page, headers)
                 self._html.read(page, to_utf8(page.body, charset), charset, robots)
+            elif page.kind == "sitemap":
+                self._sitemaps.read(page, _content_type(headers))
+            elif page.kind == "feed":
+                self._feeds.read(page, _content_type(headers))
+            elif page.kind == "document" and page.content_type in PLAIN_TYPES:
+                self._documents.read_plain(page, decode(page.body, self._charset(page, headers)))
+            elif page.kind == "document":
+                self._documents.read(page)
         except ParseError:
             raise
         except Exception as error:
@@ -100,6 +130,8 @@ class Parser:
         record(robots, page.metadata)
         if page.kind in {"html", "document"}:
             page.follow = self._follow
+            if page.kind == "document" and self._obey_nofollow and robots & {"nofollow", "none"}:
+                page.outlinks = []
             if len(page.text) > self._max_text:
                 page.text = page.text[: self._max_text]
                 page.metadata[TRUNCATED] = ["text"]
@@ -121,12 +153,12 @@ def _content_type(headers: Headers) -> str:
 def _agents(settings: Source) -> set[str]:
     """The names by which robots directives address this crawler."""
     agent = settings.get("ROBOTSTXT_USER_AGENT") or settings.get("USER_AGENT") or "scrapy"
-    return set(re.findall(r"(?:^|compatible;)\s*([a-z][\w-]*)", agent.lower())) - {"mozilla"}
+    return {*agent_names(agent), *(name.lower() for name in ROBOTS_AGENTS(settings))}
 
 
 def _describes_pages(settings: Source) -> bool:
     chosen = declared.PAGE_METADATA(settings)
     if chosen is not None:
         return chosen
-    filters = from_json(settings.get("STORMLIKE_PARSE_FILTERS"))
-    return not CONF(settings) and not str(filters).lower().endswith(".json")
+    chains = PARSE_FILTERS(settings), JSOUP_FILTERS(settings)
+    return not CONF(settings) and not any(isinstance(chain, str) for chain in chains)

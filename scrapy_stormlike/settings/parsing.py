@@ -16,6 +16,9 @@ from scrapy_stormlike.settings.declare import (
     text,
 )
 
+PROMPT_REFRESH = 5
+"""The longest delay, in seconds, at which a refresh is a redirection rather than a link."""
+
 _MIB = 1024 * 1024
 _EXTENSION = choice("image", "links", "mobile", "news", "video")
 

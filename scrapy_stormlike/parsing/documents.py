@@ -1,0 +1,101 @@
+"""Reading PDF, office, EPUB, RTF and plain text files."""
+
+from __future__ import annotations
+
+import html
+import logging
+import re
+from collections.abc import Iterable
+from functools import cache
+from importlib.util import find_spec
+
+from scrapy_stormlike.errors import ParseError
+from scrapy_stormlike.model import Outlink, flag
+from scrapy_stormlike.parsing import formats
+from scrapy_stormlike.parsing.page import TRUNCATED, Page
+from scrapy_stormlike.parsing.text import clean
+from scrapy_stormlike.parsing.workers import Workers
+from scrapy_stormlike.settings import parsing as declared
+from scrapy_stormlike.settings.declare import Source
+from scrapy_stormlike.urls import resolve
+
+logger = logging.getLogger(__name__)
+
+PLAIN_TYPES = {"text/plain", "text/csv", "text/markdown", "text/tab-separated-values"}
+
+_STAGE = "document parsing"
+_BARE_URL = re.compile(r"""https?://[^\s<>"]*[^\s<>"'.,;:!?)\]]""")
+
+
+class DocumentReader:
+    def __init__(self, settings: Source, workers: Workers) -> None:
+        self._workers = workers
+        self._enabled = declared.PARSE_DOCUMENTS(settings)
+        self._types = declared.DOCUMENT_TYPES(settings)
+        self._embedded = declared.DOCUMENT_EMBEDDED(settings)
+        self._max_size = declared.DOCUMENT_MAX_SIZE(settings)
+        self._max_links = declared.MAX_LINKS(settings)
+        self._max_text = declared.TEXT_MAX_LENGTH(settings)
+        self._extract_text = declared.EXTRACT_TEXT(settings)
+
+    def accepts(self, page: Page) -> bool:
+        content_type = page.content_type
+        return (
+            self._enabled
+            and (content_type in PLAIN_TYPES or formats.format_of(content_type) is not None)
+            and (not self._types or any(type_.fullmatch(content_type) for type_ in self._types))
+        )
+
+    def read_plain(self, page: Page, text: str) -> None:
+        text = clean(text).strip()
+        self._fill(page, text, (url[0] for url in _BARE_URL.finditer(text)))
+
+    def read(self, page: Page) -> None:
+        self._check(page)
+        content = self._workers.call(
+            _STAGE,
+            "scrapy_stormlike.parsing.formats:read",
+            page.body,
+            content_type=page.content_type,
+            max_size=self._max_size,
+            # One more, so that the parser sees that the text was cut.
+            max_text=self._max_text + 1,
+            embedded=self._embedded,
+        )
+        page.title = content["properties"].get("dc:title", "")
+        for name, value in content["properties"].items():
+            page.metadata[f"parse.{name}"] = [value]
+        self._fill(page, content["text"], content["links"])
+
+    def _check(self, page: Page) -> None:
+        if any(key.endswith("http.trimmed") and flag(page.metadata, key) for key in page.metadata):
+            raise ParseError(_STAGE, "the content limit cut the file, and a part cannot be read")
+        if len(page.body) > self._max_size:
+            raise ParseError(_STAGE, f"larger than {declared.DOCUMENT_MAX_SIZE.full_name}")
+        format_ = formats.format_of(page.content_type)
+        if format_ and format_.needs and (problem := _missing(format_.needs)):
+            raise ParseError(_STAGE, problem)
+
+    def _fill(self, page: Page, text: str, hrefs: Iterable[str]) -> None:
+        urls: dict[str, None] = {}
+        for href in hrefs:
+            if (url := resolve(page.url, href)) and url not in urls:
+                if len(urls) == self._max_links:
+                    page.metadata[TRUNCATED] = ["links"]
+                    break
+                urls[url] = None
+        page.outlinks = [Outlink(url) for url in urls]
+        page.text = text if self._extract_text else ""
+        # Lets the parse filters written for HTML find a document's title and text.
+        title, text = html.escape(page.title), html.escape(text[: self._max_text])
+        page.markup = f"<title>{title}</title><body><p>{text}".encode()
+
+
+@cache
+def _missing(module: str) -> str | None:
+    """What to do if `module` is not installed, which is also logged once."""
+    if find_spec(module):
+        return None
+    problem = f"{module} is not installed. Run: pip install 'scrapy-stormlike[documents]'"
+    logger.warning("Some documents cannot be read, since %s", problem)
+    return problem

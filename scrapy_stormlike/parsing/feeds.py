@@ -1,0 +1,62 @@
+"""Reading RSS and Atom feeds."""
+
+from __future__ import annotations
+
+import math
+import time
+from typing import Any
+
+from scrapy_stormlike.model import Metadata, Outlink, first, flag, iso
+from scrapy_stormlike.parsing import mime, xml
+from scrapy_stormlike.parsing.charset import charset_of, to_utf8
+from scrapy_stormlike.parsing.page import TRUNCATED, Page
+from scrapy_stormlike.parsing.workers import Workers
+from scrapy_stormlike.settings import parsing as declared
+from scrapy_stormlike.settings.declare import Source
+from scrapy_stormlike.urls import resolve
+
+MAX_SIZE = 10 * 1024 * 1024
+
+
+class FeedReader:
+    def __init__(self, settings: Source, workers: Workers) -> None:
+        self._workers = workers
+        self._sniff = declared.FEED_SNIFF(settings)
+        self._max_age = declared.FEED_MAX_AGE(settings)
+
+    def accepts(self, page: Page) -> bool:
+        if first(page.metadata, "isFeed"):
+            return flag(page.metadata, "isFeed")
+        return self._sniff and page.content_type in {mime.RSS, mime.ATOM}
+
+    def entries(self, page: Page, content_type: str) -> list[dict[str, Any]]:
+        """Each has `link`, `title`, `description` and `published`, in epoch milliseconds."""
+        body = b""
+        try:
+            for piece in xml.chunks(page.body, MAX_SIZE):
+                body += piece
+        except xml.LimitReached as limit:
+            page.metadata[TRUNCATED] = [str(limit)]
+        markup = to_utf8(body, charset_of(body, content_type))
+        feed = self._workers.call(
+            "feed parsing", "scrapy_stormlike.parsing.formats.feed:read", markup
+        )
+        page.title = feed["title"]
+        return list(feed["entries"])
+
+    def read(self, page: Page, content_type: str) -> None:
+        page.metadata["isFeed"] = ["true"]
+        oldest = (time.time() - self._max_age) * 1000
+        links: dict[str, Outlink] = {}
+        for entry in self.entries(page, content_type):
+            url = resolve(page.url, entry["link"])
+            if url and url not in links and (entry["published"] or math.inf) >= oldest:
+                metadata: Metadata = {
+                    f"feed.{name}": [entry[name]]
+                    for name in ("title", "description")
+                    if entry[name]
+                }
+                if entry["published"] is not None:
+                    metadata["feed.publishedDate"] = [iso(entry["published"])]
+                links[url] = Outlink(url, metadata)
+        page.outlinks = list(links.values())

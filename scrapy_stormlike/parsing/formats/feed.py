@@ -1,0 +1,74 @@
+"""RSS and Atom."""
+
+from __future__ import annotations
+
+import calendar
+import io
+import re
+from typing import Any
+
+import feedparser
+
+from scrapy_stormlike.errors import StormlikeError
+from scrapy_stormlike.parsing.text import clean
+from scrapy_stormlike.parsing.xml import unescape
+
+_MAX_LENGTH = 10_000
+_PROLOG = re.compile(r".*?(?=<(?:\w+:)?(?:rss|feed|rdf)[\s>])", re.S | re.I)
+_CDATA_OR_AMPERSAND = re.compile(r"<!\[CDATA\[.*?(?:\]\]>|\Z)|&(?:#?\w{1,32};)?", re.S)
+
+
+def read(body: bytes) -> dict[str, Any]:
+    text = body.decode()
+    # Entity declarations go with the prolog.
+    prolog = _PROLOG.match(text)
+    if not prolog:
+        raise StormlikeError("it is neither RSS nor Atom")
+    mended = _CDATA_OR_AMPERSAND.sub(_mend, text[prolog.end() :])
+    # Anything but a stream would be taken for a URL or file name to open.
+    feed = feedparser.parse(
+        io.BytesIO(mended.encode()),
+        response_headers={"content-type": "application/xml; charset=utf-8"},
+        sanitize_html=False,
+        resolve_relative_uris=False,
+    )
+    entries = [
+        {
+            "link": link,
+            "title": " ".join(_text(entry, "title").split()),
+            "description": _text(entry, "summary"),
+            "published": _published(entry),
+        }
+        for entry in feed.entries
+        if (link := _link(entry))
+    ]
+    return {"title": " ".join(_text(feed.feed, "title").split()), "entries": entries}
+
+
+def _mend(found: re.Match[str]) -> str:
+    """Bare ampersands and HTML's entities, as XML."""
+    if found[0][0] == "<":
+        return found[0]
+    return "".join(c if c.isalnum() and c.isascii() else _escape(c) for c in unescape(found[0]))
+
+
+def _escape(character: str) -> str:
+    return "&amp;" if character == "&" else f"&#{ord(character)};"
+
+
+def _text(element: Any, name: str) -> str:
+    return clean(element.get(name, "")[:_MAX_LENGTH]).strip()
+
+
+def _link(entry: Any) -> str:
+    for link in entry.get("links", []):
+        if link.get("rel") == "alternate" and (href := link.get("href", "").strip()):
+            return str(href)
+    # An id stands in only if it is a URL, or "123" would be taken for a relative link.
+    identifier = _text(entry, "id")
+    return identifier if identifier.lower().startswith(("http://", "https://")) else ""
+
+
+def _published(entry: Any) -> int | None:
+    date = entry.get("published_parsed") or dict.get(entry, "updated_parsed")
+    return calendar.timegm(date) * 1000 if date and date.tm_year >= 1970 else None

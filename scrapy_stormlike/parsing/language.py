@@ -1,0 +1,117 @@
+"""Telling the language of a text."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from resiliparse.parse.lang import detect_fast
+
+from scrapy_stormlike.model import Metadata, first
+
+_WINDOW = 1000
+_SHORT = 200
+_MIN_LETTERS = 8
+# The fast detector gives distances. Prose is below 400, and a close second means doubt.
+_PROSE = 400
+_MARGIN = 20
+_NOT_WORDS = re.compile(r"(?<![!-~])[!-~]*?(?:[\d@_=]|://)[!-~]*", re.A)
+_NOT_LETTERS = re.compile(r"[\W\d_]+")
+_IDEOGRAPHIC = re.compile("[\u3040-\u9fff\uac00-\ud7af]")
+
+
+def detect(text: str, threshold: float | None = None) -> list[str]:
+    """The text's language as a bare ISO 639 code, or nothing if it has none.
+
+    With a threshold, every language that is at least so probable, best first.
+    """
+    if threshold is not None:
+        words = _words(_sample(text, 3 * _WINDOW))
+        return _probable(words, threshold) if words else []
+    sample = _sample(text, _WINDOW)
+    ranked = _ranked(sample)
+    # Encoded data looks like Chinese to the fast detector.
+    if ranked and ranked[0][1] < _PROSE and ranked[0][0] not in {"zh", "ja", "ko"}:
+        return [ranked[0][0]]
+    if not (words := _words(sample)):
+        return []
+    ranked = _ranked(words)
+    clear = len(ranked) == 1 or (ranked and ranked[1][1] - ranked[0][1] >= _MARGIN)
+    if len(words) >= _WINDOW or (clear and len(words) >= _SHORT):
+        return [language for language, _ in ranked[:1]]
+    return _probable(words, 0.5)[:1]
+
+
+def identify(
+    text: str,
+    metadata: Metadata,
+    *,
+    key: str = "lang",
+    min_prob: float | None = None,
+    skip: str | None = None,
+    extracted: str | None = "parse.lang",
+) -> None:
+    """StormCrawler's `LanguageID`: add the text's languages to `metadata[key]`.
+
+    Nothing is done if the key named by `skip` is set. A language tag under the key named by
+    `extracted` is taken instead of detecting one.
+    """
+    if skip and first(metadata, skip):
+        return
+    declared = ((extracted and first(metadata, extracted)) or "").strip()
+    found = [declared[:2].lower()] if len(declared) >= 2 else detect(text, min_prob)
+    if found:
+        metadata[key] = list(dict.fromkeys(metadata.get(key, []) + found))
+
+
+def _sample(text: str, window: int) -> str:
+    """Three windows from the inside, since menus and legal notes lie at the ends."""
+    if len(text) <= 4 * window:
+        return text
+    middles = (len(text) * quarter // 4 for quarter in (1, 2, 3))
+    return " ".join(text[middle - window // 2 : middle + window // 2] for middle in middles)
+
+
+def _words(text: str) -> str:
+    """`text` without addresses, numbers and codes. Empty if too little is left."""
+    words = " ".join(_NOT_WORDS.sub(" ", text).split())
+    letters = len(_NOT_LETTERS.sub("", words))
+    enough = letters >= _MIN_LETTERS or len(_IDEOGRAPHIC.findall(words)) >= 3
+    return words if enough and letters * 20 >= len(text) else ""
+
+
+def _ranked(text: str) -> list[tuple[str, int]]:
+    ranked = detect_fast(text, n_results=2) if text else []
+    return ranked if isinstance(ranked, list) else []
+
+
+def _probable(text: str, threshold: float) -> list[str]:
+    from langdetect import LangDetectException
+
+    detector = _factory().create()
+    detector.PROB_THRESHOLD = 0.001
+    detector.append(text)
+    try:
+        guesses = detector.get_probabilities()
+    except LangDetectException:
+        return []
+    totals: dict[str, float] = {}
+    for guess in guesses:
+        language = guess.lang.partition("-")[0]
+        totals[language] = totals.get(language, 0) + guess.prob
+    ranked = sorted(totals, key=totals.__getitem__, reverse=True)
+    return [language for language in ranked if round(totals[language], 4) >= threshold]
+
+
+@cache
+def _factory() -> Any:
+    from langdetect.detector_factory import PROFILES_DIRECTORY, DetectorFactory
+
+    factory = DetectorFactory()
+    # Seeded, and loaded in a fixed order, to give the same answer on every run and machine.
+    factory.seed = 0
+    profiles = sorted(Path(PROFILES_DIRECTORY).iterdir())
+    factory.load_json_profile([profile.read_text("utf-8") for profile in profiles])
+    return factory

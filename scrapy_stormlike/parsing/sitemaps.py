@@ -1,0 +1,161 @@
+"""Reading sitemaps: XML, indexes, text and feeds, gzipped or not."""
+
+from __future__ import annotations
+
+import codecs
+import math
+import re
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+
+from scrapy_stormlike.errors import ParseError
+from scrapy_stormlike.model import Metadata, Outlink, first, flag, iso
+from scrapy_stormlike.parsing import sitemap_extensions as extensions
+from scrapy_stormlike.parsing import xml
+from scrapy_stormlike.parsing.charset import charset_of, decode
+from scrapy_stormlike.parsing.dates import epoch_ms
+from scrapy_stormlike.parsing.feeds import FeedReader
+from scrapy_stormlike.parsing.links import Resolver
+from scrapy_stormlike.parsing.mime import root_element
+from scrapy_stormlike.parsing.page import TRUNCATED, Page
+from scrapy_stormlike.settings import parsing as declared
+from scrapy_stormlike.settings.declare import Source
+
+MAX_ENTRIES = 200_000
+
+_STAGE = "sitemap parsing"
+_ROOTS = {"urlset", "sitemapindex"}
+_NAMESPACE = "http://www.sitemaps.org/schemas/sitemap/0.9"
+_FEED_ROOTS = {"rss", "feed", "rdf"}
+_URL_LINE = re.compile(r"[\r\n][^\S\r\n]*+(https?://[^\r\n]+)", re.I)
+
+
+@dataclass(slots=True)
+class _Entry:
+    location: str = ""
+    modified: int | None = None
+    is_sitemap: bool = False
+    metadata: Metadata = field(default_factory=dict)
+
+
+class SitemapReader:
+    def __init__(self, settings: Source, feeds: FeedReader) -> None:
+        self._feeds = feeds
+        self._sniff = declared.SITEMAP_SNIFF(settings)
+        self._sniff_size = declared.SITEMAP_SNIFF_SIZE(settings)
+        self._max_age = declared.SITEMAP_MAX_AGE(settings)
+        self._max_size = declared.SITEMAP_MAX_SIZE(settings)
+        self._delay = declared.SITEMAP_DELAY(settings)
+        self._extensions = declared.SITEMAP_EXTENSIONS(settings)
+
+    def accepts(self, page: Page) -> bool:
+        if first(page.metadata, "isSitemap"):
+            return flag(page.metadata, "isSitemap")
+        if not self._sniff or "html" in page.content_type:
+            return False
+        head = next(xml.chunks(page.body, self._sniff_size), b"")
+        text = decode(head, charset_of(head))
+        root = root_element(text.encode())
+        return root in _ROOTS or (bool(root) and root != "stylesheet" and _NAMESPACE in text)
+
+    def read(self, page: Page, content_type: str) -> None:
+        page.metadata["isSitemap"] = ["true"]
+        oldest = (time.time() - self._max_age) * 1000
+        resolver = Resolver(page.url)
+        links: dict[str, Outlink] = {}
+        try:
+            for count, entry in enumerate(self._entries(page, content_type)):
+                if count == MAX_ENTRIES:
+                    raise xml.LimitReached("links")
+                url = entry.location and resolver.resolve(entry.location)
+                if url and url not in links and (entry.modified or math.inf) >= oldest:
+                    links[url] = Outlink(url, self._metadata(entry, len(links)))
+        except xml.LimitReached as limit:
+            if not links:
+                raise ParseError(_STAGE, f"no entry before the limit on {limit}") from None
+            page.metadata[TRUNCATED] = [str(limit)]
+        page.outlinks = list(links.values())
+
+    def _metadata(self, entry: _Entry, position: int) -> Metadata:
+        metadata = entry.metadata
+        metadata["isSitemap"] = ["true" if entry.is_sitemap else "false"]
+        if entry.modified is not None:
+            metadata["sitemap.lastModified"] = [iso(entry.modified)]
+        if entry.is_sitemap and position and 0 < self._delay < math.inf:
+            metadata["scheduler.delay.mins"] = [str(math.ceil(position * self._delay / 60))]
+        return metadata
+
+    def _entries(self, page: Page, content_type: str) -> Iterator[_Entry]:
+        pieces = xml.chunks(page.body, self._max_size)
+        head = next(pieces, b"")
+        charset = charset_of(head, content_type)
+        start = decode(head, charset).lstrip()
+        root = root_element(start[:65_536].encode())
+        if root in _FEED_ROOTS:
+            for item in self._feeds.entries(page, content_type):
+                yield _Entry(item["link"], item["published"])
+            return
+        decoder = codecs.getincrementaldecoder(charset)("replace")
+        texts = (decoder.decode(piece).replace("\0", "") for piece in chain([head], pieces))
+        # A server's warning may come before the XML.
+        is_xml = re.search(r"<(?:\w+:)?(?:urlset|sitemapindex|loc)[\s>/]", start, re.I)
+        if root in _ROOTS or is_xml:
+            yield from self._xml_entries(xml.tags(texts))
+        elif root or (start and not _URL_LINE.search("\n" + start)):
+            raise ParseError(_STAGE, f"it is {page.content_type}, and lists no URLs")
+        else:
+            yield from _text_entries(texts)
+
+    def _xml_entries(self, tags: Iterable[xml.Tag]) -> Iterator[_Entry]:
+        entry = _Entry()
+        prefix = container = opened = None
+        in_index = in_location = False
+        for tag in tags:
+            name = tag.name
+            if in_location:
+                # Whatever tag comes next ends the text, which mends <loc><url>…</url></loc> too.
+                entry.location = tag.text_before.strip()
+                in_location = not (entry.location or tag.closing)
+                if in_location:
+                    continue
+            if name in {"url", "sitemap"} or (name == "loc" and not container and not tag.closing):
+                if name == "loc" and tag.prefix not in {None, prefix}:
+                    continue
+                if entry.location or name != "loc":
+                    if entry.location:
+                        yield entry
+                    entry = _Entry()
+                container = None
+                entry.is_sitemap = in_index
+                in_location = name == "loc" and not tag.rest.endswith("/")
+            elif name in extensions.CONTAINERS:
+                container = None if tag.closing or tag.rest.endswith("/") else name
+            elif not tag.closing:
+                opened = tag
+                if name in _ROOTS:
+                    prefix, in_index = tag.prefix, name == "sitemapindex"
+                elif name == "link" and "LINKS" in self._extensions:
+                    extensions.add_link(entry.metadata, tag.attributes)
+            elif container:
+                if opened and container.upper() in self._extensions:
+                    text = tag.text_before.strip()
+                    extensions.add_element(entry.metadata, container, name, opened.attributes, text)
+                opened = None
+            elif name == "lastmod":
+                entry.modified = epoch_ms(tag.text_before)
+        if entry.location:
+            yield entry
+
+
+def _text_entries(texts: Iterable[str]) -> Iterator[_Entry]:
+    unfinished = "\n"
+    for text in chain(texts, ["\n"]):
+        text = unfinished + text.replace("\ufeff", "")
+        end = max(text.rfind("\n"), text.rfind("\r"))
+        unfinished = text[end:]
+        for location in _URL_LINE.findall(text, 0, end):
+            yield _Entry(location.strip())
+        if len(unfinished) > xml.MAX_TOKEN:
+            raise xml.LimitReached("size")

@@ -1,0 +1,110 @@
+"""A forgiving, streaming reader of XML as sites really write it.
+
+A strict parser stops at the first bare `&`, and a recovering one silently drops characters from
+the URLs after it. This one keeps no stack and expands no declared entity, so neither deep nesting
+nor an entity bomb costs anything.
+"""
+
+from __future__ import annotations
+
+import html
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from html.entities import html5
+from typing import NamedTuple
+
+MAX_TAGS = 2_000_000
+MAX_TOKEN = 1_000_000
+_CHUNK = 256 * 1024
+
+_TOKEN = re.compile(
+    r"""([^<]*+) < (?:
+          (/?) (?:([A-Za-z_][\w.-]*+):)? ([A-Za-z_][\w.-]*+) ([^<>]*+) (?:>|(?=<))
+        | !\[CDATA\[ (.*?) \]\]>
+        | !-- .*? -->
+        | (?:\?|!(?!--|\[CDATA\[)) [^<>]*+ (?:>|(?=<))
+        | (?=[^/A-Za-z_!?]|/[^A-Za-z_])
+    )""",
+    re.S | re.X,
+)
+_ATTRIBUTE = re.compile(r"""(?<!\S)([\w:.-]++)\s*+=\s*+(?:"([^"]*+)"|'([^']*+)')""")
+# Only with its semicolon, since `?a=1&copy=2` holds no entity.
+_ENTITY = re.compile(r"&(#\d{1,7};|#[xX][\da-fA-F]{1,6};|\w{1,32};)")
+
+
+class LimitReached(Exception):
+    """Reading stopped early. The message names the limit."""
+
+
+class Tag(NamedTuple):
+    text_before: str
+    closing: bool
+    prefix: str | None
+    name: str
+    rest: str
+
+    @property
+    def attributes(self) -> dict[str, str]:
+        return {name: unescape(a or b) for name, a, b in _ATTRIBUTE.findall(self.rest)}
+
+
+def unescape(text: str) -> str:
+    return _ENTITY.sub(_character, text) if "&" in text else text
+
+
+def _character(entity: re.Match[str]) -> str:
+    return html.unescape(entity[0]) if entity[1][0] == "#" else html5.get(entity[1], entity[0])
+
+
+def is_gzip(body: bytes) -> bool:
+    return body.startswith(b"\x1f\x8b")
+
+
+def chunks(body: bytes, limit: int) -> Iterator[bytes]:
+    """The first `limit` bytes of `body`, unzipped if need be."""
+    pieces = (body[start : start + _CHUNK] for start in range(0, len(body), _CHUNK))
+    for piece in _unzipped(pieces) if is_gzip(body) else pieces:
+        yield piece[:limit]
+        limit -= len(piece)
+        if limit < 0:
+            raise LimitReached("size")
+
+
+def _unzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    stream = zlib.decompressobj(31)
+    for piece in pieces:
+        while piece:
+            try:
+                unzipped = stream.decompress(piece, _CHUNK)
+            except zlib.error:
+                return
+            if unzipped:
+                yield unzipped
+            piece = stream.unconsumed_tail
+            if stream.eof:
+                piece, stream = stream.unused_data, zlib.decompressobj(31)
+    yield stream.flush()
+
+
+def tags(texts: Iterable[str]) -> Iterator[Tag]:
+    """The tags, with lower-case names, each with the text since the one before."""
+    buffer = text = ""
+    count = 0
+    for more in texts:
+        buffer += more
+        position = 0
+        while token := _TOKEN.match(buffer, position):
+            position = token.end()
+            before, slash, prefix, name, rest, cdata = token.groups()
+            if len(text) < MAX_TOKEN:
+                text += unescape(before) + (cdata or "")
+            if name:
+                yield Tag(text, bool(slash), prefix, name.lower(), rest)
+                text = ""
+            count += 1
+            if count > MAX_TAGS:
+                raise LimitReached("tags")
+        buffer = buffer[position:]
+        if len(buffer) > MAX_TOKEN:
+            raise LimitReached("size")
