@@ -84,7 +84,7 @@ class Pool:
             # Scrapy's graceful stop lets the open pages finish.
             options |= {"handle_sigint": False, "handle_sigterm": False}
             places = [{"launch_options": options}] * declared.BROWSER_COUNT(settings)
-        self._handlers = [_handler(crawler, pages, place) for place in places]
+        self._handlers = [_handler(crawler, place) for place in places]
         self._free: asyncio.Queue[ScrapyPlaywrightDownloadHandler] = asyncio.Queue()
         for handler in self._handlers * pages:
             self._free.put_nowait(handler)
@@ -102,9 +102,7 @@ class Pool:
         await asyncio.gather(*(handler.close() for handler in self._handlers))
 
 
-def _handler(
-    crawler: Crawler, pages: int, place: dict[str, Any]
-) -> ScrapyPlaywrightDownloadHandler:
+def _handler(crawler: Crawler, place: dict[str, Any]) -> ScrapyPlaywrightDownloadHandler:
     handler = ScrapyPlaywrightDownloadHandler(crawler)
     # The PLAYWRIGHT_ settings may be meant for a handler that the project runs beside these.
     ours: dict[str, Any] = {
@@ -113,7 +111,7 @@ def _handler(
         "browser_type_name": "chromium",
         "startup_context_kwargs": {},
         "restart_disconnected_browser": True,
-        "max_pages_per_context": pages,
+        "max_pages_per_context": 1,
     }
     handler.config = replace(handler.config, **ours | place)
     handler.browser_provider = launcher = _Launcher(handler.config)

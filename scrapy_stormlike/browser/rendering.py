@@ -8,9 +8,9 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, TypeAlias
-from weakref import WeakSet
+from uuid import uuid4
 
-from playwright.async_api import BrowserContext, Error, Page, Route, WebSocketRoute
+from playwright.async_api import Error, Page, Route, WebSocketRoute
 from playwright.async_api import Request as BrowserRequest
 from scrapy import Request
 from scrapy.crawler import Crawler
@@ -31,7 +31,7 @@ NavigationFilter: TypeAlias = Callable[[Page, Metadata], Awaitable[Response | No
 
 _MOST_REQUESTS = 200
 _REQUESTS_AT_ONCE = 4
-_TIME_TO_OPEN = 60.0
+_TIME_TO_OPEN = _TIME_TO_CLOSE = 60.0
 
 
 class Renderer:
@@ -45,7 +45,6 @@ class Renderer:
         self.timeout = None if (limit := declared.BROWSER_TIMEOUT(settings)) == NEVER else limit
         self.evaluations = declared.BROWSER_EVALUATIONS(settings)
         self.filters = [_load_filter(given) for given in declared.NAVIGATION_FILTERS(settings)]
-        self.sealed: WeakSet[BrowserContext] = WeakSet()
         self._pool = Pool(crawler)
 
     async def render(self, request: Request, response: Response, metadata: Metadata) -> Response:
@@ -84,6 +83,8 @@ class _Rendering:
         self._renderer = renderer
         self._request = request
         self._response = response
+        self._context_name = uuid4().hex
+        """Each page has a context to itself, so that it shares no storage and no process."""
         self._page: Page | None = None
         self._deadline = asyncio.timeout(_TIME_TO_OPEN)
         self._url = ""
@@ -112,9 +113,9 @@ class _Rendering:
                 f"Rendering took longer than {declared.BROWSER_TIMEOUT.full_name}."
             ) from None
         finally:
-            if self._page:
-                with suppress(Error):
-                    await self._page.close()
+            if opened := browser.context_wrappers.get(self._context_name):
+                with suppress(Error, TimeoutError):
+                    await asyncio.wait_for(opened.context.close(), _TIME_TO_CLOSE)
         return Response(self._response.url, status=307, headers={"Location": self._left_for})
 
     def _allow(self, timeouts: int) -> None:
@@ -125,6 +126,7 @@ class _Rendering:
         meta = {
             "playwright": True,
             "playwright_include_page": True,
+            "playwright_context": self._context_name,
             "playwright_context_kwargs": {
                 "user_agent": (self._request.headers.get("User-Agent") or b"").decode("latin-1"),
                 "service_workers": "block",
@@ -146,12 +148,9 @@ class _Rendering:
 
     async def _attach(self, page: Page, request: Request) -> None:
         self._page = page
-        if page.context not in self._renderer.sealed:
-            # A page's route covers neither its sockets nor the windows that it opens.
-            await page.context.route("**", _refuse)
-            await page.context.route_web_socket(lambda url: True, _refuse_socket)
-            self._renderer.sealed.add(page.context)
-        page.on("popup", lambda popup: popup.close())
+        # A page's route covers neither its sockets nor the windows that it opens.
+        await page.context.route("**", _refuse)
+        await page.context.route_web_socket(lambda url: True, _refuse_socket)
         await page.route("**", self._route)
         self._allow(1)
 

@@ -51,8 +51,7 @@ class BrowserMiddleware:
             return response
         result = await self._renderer.render(request, response, visit_of(request).metadata)
         self._renderer.stats.inc_value("stormlike/browser/pages")
-        if "rendered" in result.flags:
-            self._crawler.signals.send_catch_log(page_rendered, url=request.url, html=result.body)
+        self._crawler.signals.send_catch_log(page_rendered, url=request.url, response=result)
         # Scrapy's own redirect middleware saw this response before the browser did.
         return self._redirects.process_response(request, result) if self._redirects else result
 

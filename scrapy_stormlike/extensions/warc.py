@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from contextlib import suppress
+from html import escape
 from importlib.metadata import version
 from pathlib import Path
 from typing import Self
@@ -15,15 +16,18 @@ from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import NotConfigured
 from scrapy.http import Headers, HtmlResponse, Response
+from scrapy.http.request import NO_CALLBACK
 from scrapy.utils.defer import deferred_from_coro
 
 from scrapy_stormlike._internals.wire import Arrival, Wiretap
 from scrapy_stormlike.browser import page_rendered
+from scrapy_stormlike.downloadermiddlewares.auth import secret_headers
+from scrapy_stormlike.downloadermiddlewares.contentlimit import TRIMMED_KEY
 from scrapy_stormlike.errors import StorageError
 from scrapy_stormlike.model import Visit
 from scrapy_stormlike.runtime import Runtime, visit_of
 from scrapy_stormlike.settings.archiving import WARC_DIR, WARC_REVISITS
-from scrapy_stormlike.settings.fetching import AUTH, CONDITIONAL_GET
+from scrapy_stormlike.settings.fetching import CONDITIONAL_GET
 from scrapy_stormlike.warc import exchanges
 from scrapy_stormlike.warc.archive import Archive
 from scrapy_stormlike.warc.exchanges import Capture, Exchange, HeaderList, Recorder
@@ -48,10 +52,7 @@ class WarcWriter:
             raise NotConfigured
         assert crawler.stats is not None
         self._crawler, self._stats = crawler, crawler.stats
-        auth_headers = [
-            name for found in AUTH(settings).values() for one in found for name in one.headers
-        ]
-        self._recorder = Recorder(settings, auth_headers)
+        self._recorder = Recorder(settings, secret_headers(settings))
         self._archive = Archive(Series(Path(folder).expanduser(), settings, _info(crawler)))
         self._revisits = WARC_REVISITS(settings)
         self._wiretap = Wiretap()
@@ -141,8 +142,7 @@ class WarcWriter:
             return
         if "playwright" in response.flags:
             # The project's own scrapy-playwright handler gives the DOM, not the server's bytes.
-            if isinstance(response, HtmlResponse):
-                self._record_rendering(response.url, response.text.encode(errors="replace"))
+            self._record_rendering(response.url, response)
             return
         visit = visit_of(request)
         original, validator = self._last_capture(visit)
@@ -155,13 +155,19 @@ class WarcWriter:
         if capture:
             visit.private["warc"] = [*capture, validator]
 
-    def _record_rendering(self, url: str, html: bytes) -> None:
-        self._add([exchanges.rendering(url, html)])
+    def _record_rendering(self, url: str, response: Response) -> None:
+        if 300 <= response.status < 400 and (target := _first(response.headers, (b"Location",))):
+            html = f'<meta http-equiv="refresh" content="0; url={escape(target)}">'
+        elif response.status == 200 and isinstance(response, HtmlResponse):
+            html = response.text
+        else:
+            return
+        self._add([exchanges.rendering(url, html.encode(errors="replace"))])
 
     def _exchange(self, request: Request, response: Response) -> Exchange:
         head, address = self._arrivals.pop(request, None) or (
             exchanges.rebuilt_head(response.protocol, response.status, _pairs(response.headers)),
-            response.ip_address and str(response.ip_address),
+            str(response.ip_address) if response.ip_address else None,
         )
         return Exchange(
             url=request.url,
@@ -174,6 +180,7 @@ class WarcWriter:
             # Behind a proxy, the peer is the proxy.
             address=None if request.meta.get("proxy") else address,
             truncated=_truncation(request, response),
+            auxiliary=request.callback is NO_CALLBACK,
             metadata=visit_of(request).metadata,
         )
 
@@ -205,4 +212,4 @@ def _truncation(request: Request, response: Response) -> str | None:
     # A download may be stopped at its very last bytes.
     if response.headers.get(b"Content-Length") == b"%d" % len(response.body):
         return None
-    return str(request.meta.get("stormlike_trimmed") or "unspecified")
+    return str(request.meta.get(TRIMMED_KEY) or "unspecified")

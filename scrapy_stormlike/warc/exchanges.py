@@ -11,10 +11,19 @@ from typing import NamedTuple, TypeAlias
 from urllib.parse import quote
 
 from scrapy_stormlike.model import Metadata
+from scrapy_stormlike.policy.credentials import looks_secret
 from scrapy_stormlike.settings import archiving
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.urls import redact
-from scrapy_stormlike.warc.records import FIELDS_TYPE, Record, digest, field_block, new_id, now
+from scrapy_stormlike.warc.records import (
+    AUXILIARY,
+    FIELDS_TYPE,
+    Record,
+    digest,
+    field_block,
+    new_id,
+    now,
+)
 
 HeaderList: TypeAlias = list[tuple[bytes, bytes]]
 
@@ -24,7 +33,6 @@ _URI_SAFE = punctuation.translate(dict.fromkeys(b'<>"'))
 _USERINFO = re.compile(r"^([a-z]+://)[^/?#]*@", re.I)
 _PASSWORD_PARAMETER = re.compile(r"([?&;][^=&;]{0,40}(?:password|passwd|pwd)=)[^&;]+", re.I)
 _HOST_AND_TARGET = re.compile(r"[^/]*//([^/?]*)/?(.*)")
-_CREDENTIAL = re.compile(rb"auth|token|secret|passw|api[-_]?key|session")
 _LINE_BREAKS = re.compile(rb"[\r\n]+")
 # Each takes a header's continuation lines with it.
 _SET_COOKIE = re.compile(rb"\nset-cookie2?[ \t]*:.*(?:\n[ \t].*)*", re.I)
@@ -54,6 +62,7 @@ class Exchange:
     address: str | None = None
     truncated: str | None = None
     """Why the body is incomplete: length, time, disconnect or unspecified."""
+    auxiliary: bool = False
     metadata: Metadata = field(default_factory=dict)
 
 
@@ -158,6 +167,8 @@ class Recorder:
         }
         if exchange.truncated:
             fields["WARC-Truncated"] = exchange.truncated
+        if exchange.auxiliary:
+            fields[AUXILIARY] = "true"
         head = exchange.head if self._keeps_cookies else _SET_COOKIE.sub(b"", exchange.head)
         # In these two the headers speak of a body that was not sent.
         if exchange.method != "HEAD" and exchange.status != 304:
@@ -183,9 +194,9 @@ class Recorder:
         return Record(fields, build_head(f"{exchange.method} /{target} HTTP/1.1", headers), body)
 
     def _is_secret(self, name: bytes) -> bool:
-        if name in self._secret_headers or _CREDENTIAL.search(name):
-            return True
-        return name == b"cookie" and not self._keeps_cookies
+        if name == b"cookie" and name not in self._secret_headers:
+            return not self._keeps_cookies
+        return name in self._secret_headers or looks_secret(name.decode("latin-1"))
 
     def _chosen(self, metadata: Metadata) -> list[tuple[str, str]]:
         keys = self._metadata_keys

@@ -14,7 +14,7 @@ from warcio.recordloader import ArcWarcRecord
 from scrapy_stormlike.errors import ParseError
 from scrapy_stormlike.model import Metadata
 from scrapy_stormlike.urls import normalize
-from scrapy_stormlike.warc.records import FIELDS_TYPE
+from scrapy_stormlike.warc.records import AUXILIARY, FIELDS_TYPE
 
 _MOST_FIELD_BYTES = 1 << 20
 _GONE = (404, 410)
@@ -117,9 +117,8 @@ def _read_entries(records: Any, path: Path, entries: dict[str, Entry]) -> None:
         elif record.rec_type == "metadata":
             if fields and partner in entries:
                 entries[partner].metadata = fields
-        elif record_id not in unwanted and partner not in unwanted:
-            if entry := _entry(record, path, records):
-                entries[record_id] = entry
+        elif unwanted.isdisjoint((record_id, partner)) and (entry := _entry(record, path, records)):
+            entries[record_id] = entry
 
 
 def _whole(records: Any) -> Iterator[tuple[ArcWarcRecord, Metadata]]:
@@ -153,7 +152,8 @@ def _entry(record: ArcWarcRecord, path: Path, records: Any) -> Entry | None:
     telling = (200 <= status < 400 and status != 206) or status in _GONE
     if not telling or (status == 304 and kind != "revisit"):
         return None
-    if (url := normalize(header("WARC-Target-URI") or "")) is None:
+    url = normalize(header("WARC-Target-URI") or "")
+    if url is None or header(AUXILIARY) or url.split("/", 3)[3] == "robots.txt":
         return None
     return Entry(
         url,

@@ -17,6 +17,8 @@ from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
 FIELDS_TYPE = "application/warc-fields"
+AUXILIARY = "X-Crawler-Auxiliary"
+"""A field of our own. It marks what was not fetched as a page, such as a page's script."""
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029]+")
 
