@@ -61,7 +61,7 @@ class Database(ABC):
     dialect: ClassVar[str]
     """`sqlite`, `postgresql` or `mysql`."""
     driver_errors: ClassVar[tuple[type[Exception], ...]]
-    begin: ClassVar[Sequence[str]]
+    begin: Sequence[str]
     commit: ClassVar[Sequence[str]] = ("COMMIT",)
     for_update: ClassVar[str] = "FOR UPDATE"
     skip_locked: ClassVar[str] = "FOR UPDATE SKIP LOCKED"

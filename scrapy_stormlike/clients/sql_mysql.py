@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import math
 import ssl
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -28,6 +30,7 @@ _CONFLICTS = {1062, 1213}
 _PASSING = {1021, 1040, 1053, 1114, 1158, 1159, 1160, 1161, 1203, 1205, 1226, 1290, 1317, 1792}
 _PASSING |= {1047, 1836, 1927, 4031}
 _CLIENT_ERRORS = range(2000, 3000)
+_RAISE_PACKET_SIZE = "Raise max_allowed_packet on the server."
 _REFUSALS = {
     1044: "Check that the database exists, and grant this user access.",
     1045: "Check the user and password in the URL.",
@@ -42,12 +45,13 @@ _REFUSALS = {
 class MySQL(Database):
     dialect = "mysql"
     driver_errors = (pymysql.Error, OSError)
-    # MySQL has no time-out for idle transactions, so that for idle connections stands in.
-    begin = (f"SET wait_timeout = {IDLE_TIMEOUT}", "START TRANSACTION")
     commit = ("COMMIT", "SET wait_timeout = DEFAULT")
 
     def __init__(self, url: str) -> None:
         super().__init__(redact(url))
+        # MySQL has no time-out for idle transactions, so that for idle connections stands in.
+        self.begin = (f"SET wait_timeout = {IDLE_TIMEOUT}", "START TRANSACTION")
+        self._largest_packet = math.inf
         try:
             self._options = _options(url)
         except ValueError:
@@ -102,9 +106,24 @@ class MySQL(Database):
             changes = [f"{column} = VALUES({column})" for column in replace]
             changes += [f"{column} = {column} + VALUES({column})" for column in add]
             sql += f" ON DUPLICATE KEY UPDATE {', '.join(changes) or f'{key[0]} = {key[0]}'}"
-        with self._cursor() as cursor:
-            # PyMySQL joins the rows into statements of up to a megabyte.
-            cursor.executemany(sql, rows)
+        try:
+            with self._cursor() as cursor:
+                # PyMySQL joins the rows into statements of up to a megabyte.
+                cursor.executemany(sql, rows)
+        except Conflict:
+            raise
+        except Unavailable:
+            # The server hangs up on a statement that is too long, which looks like an outage.
+            self._check_sizes(rows)
+            raise
+
+    def _check_sizes(self, rows: Sequence[Sequence[Any]]) -> None:
+        # JSON's escapes are about as long as MySQL's.
+        size = max(len(json.dumps(row, ensure_ascii=False, default=repr).encode()) for row in rows)
+        if size > self._largest_packet:
+            raise StorageError(
+                f"{self.label}: a row of {size:,} bytes is too large. {_RAISE_PACKET_SIZE}"
+            )
 
     def _open(self) -> Any:
         connection = pymysql.connect(
@@ -119,15 +138,25 @@ class MySQL(Database):
             init_command=f"SET time_zone = '+00:00', innodb_lock_wait_timeout = {LOCK_TIMEOUT}, "
             f"net_read_timeout = {IDLE_TIMEOUT}, net_write_timeout = {IDLE_TIMEOUT}",
         )
-        connection.cursor().execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+        cursor = connection.cursor()
+        cursor.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+        # Less what a statement needs beside its values.
+        cursor.execute("SELECT @@max_allowed_packet - 1000")
+        [self._largest_packet] = cursor.fetchone()
         return connection
 
     def _bind(self, sql: str, params: Sequence[Any]) -> tuple[str, Sequence[Any]]:
         head, *tails = sql.replace("%", "%%").split("?")
-        parts = [head]
+        parts, values = [head], []
         for param, tail in zip(params, tails, strict=True):
-            parts += "(SELECT 1 FROM DUAL WHERE FALSE)" if param == [] else "%s", tail
-        return "".join(parts), [param for param in params if param != []]
+            if isinstance(param, list):
+                marks = ",".join(["%s"] * len(param)) or "SELECT 1 FROM DUAL WHERE FALSE"
+                parts += f"({marks})", tail
+                values += param
+            else:
+                parts += "%s", tail
+                values.append(param)
+        return "".join(parts), values
 
     def _translate(self, error: Exception) -> StormlikeError:
         code = error.args[0] if error.args else 0
@@ -137,13 +166,12 @@ class MySQL(Database):
             return Conflict(message)
         if code in _REFUSALS:
             return ConfigError(f"{message} {_REFUSALS[code]}")
+        if code == 1153:
+            return StorageError(f"{message} {_RAISE_PACKET_SIZE}")
         if "CERTIFICATE_VERIFY_FAILED" in reason:
             return ConfigError(f"{message} Check ssl_ca in the URL.")
-        if code in _PASSING or code in _CLIENT_ERRORS or not isinstance(code, int):
-            return Unavailable(message)
-        if isinstance(error, pymysql.InterfaceError | OSError):
-            return Unavailable(message)
-        return StorageError(message)
+        lost = code in _CLIENT_ERRORS or isinstance(error, pymysql.InterfaceError | OSError)
+        return Unavailable(message) if lost or code in _PASSING else StorageError(message)
 
 
 def _options(url: str) -> dict[str, Any]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Generator, Sequence
 from typing import Any, TypeVar
 
 import psycopg
@@ -48,6 +49,28 @@ _REFUSALS = {
     "does not support SSL": "Check sslmode in the URL.",
     "invalid ": "Correct the URL.",
 }
+
+
+class _Connection(psycopg.Connection[Any]):
+    """Gives up on a server that is connected but silent, which libpq would wait on for ever."""
+
+    def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:
+        return super().wait(_with_deadline(gen), *args, **kwargs)
+
+
+def _with_deadline(steps: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
+    # The server's own time-out should come first.
+    deadline = time.monotonic() + 1.1 * STATEMENT_TIMEOUT
+    try:
+        wanted = next(steps)
+        while True:
+            ready = yield wanted
+            if not ready and time.monotonic() > deadline:
+                raise psycopg.OperationalError("the server does not answer")
+            wanted = steps.send(ready)
+    except StopIteration as end:
+        result: T = end.value
+        return result
 
 
 class PostgreSQL(Database):
@@ -119,7 +142,7 @@ class PostgreSQL(Database):
         )
 
     def _open(self) -> psycopg.Connection[Any]:
-        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **self._options)
+        connection = _Connection.connect(autocommit=True, prepare_threshold=None, **self._options)
         try:
             connection.execute(
                 "SELECT set_config(key, value, false) FROM json_each_text(%s::json)",

@@ -18,6 +18,14 @@ from scrapy_stormlike.urls import redact
 
 T = TypeVar("T")
 
+PRAGMAS = """
+    PRAGMA synchronous = NORMAL;
+    PRAGMA cache_size = -32000;
+    PRAGMA wal_autocheckpoint = 8000;
+    PRAGMA journal_size_limit = 67108864;
+    PRAGMA temp_store = MEMORY;
+"""
+
 _PREFIX = "sqlite:///"
 _MOST_VALUES = 32_766
 _ADVICE = {
@@ -102,11 +110,7 @@ class SQLite(Database):
         )
         try:
             _use_wal(connection)
-            connection.executescript(
-                "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -32000;"
-                "PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 67108864;"
-                "PRAGMA temp_store = MEMORY"
-            )
+            connection.executescript(PRAGMAS)
         except BaseException:
             connection.close()
             raise
@@ -133,7 +137,7 @@ class SQLite(Database):
         code = _code(error)
         if code in {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL}:
             return Unavailable(f"{self.label} is locked by another process.")
-        if code == sqlite3.SQLITE_CONSTRAINT:
+        if code == sqlite3.SQLITE_CONSTRAINT and "UNIQUE" in str(error):
             return Conflict(f"{self.label}: {error}.")
         return StorageError(f"{self.label}: {error}. {_ADVICE.get(code, '')}".strip())
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from json.encoder import encode_basestring_ascii
 from secrets import randbits
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from scrapy_stormlike.errors import StorageError
 from scrapy_stormlike.model import Row
@@ -15,6 +15,12 @@ from scrapy_stormlike.model import Row
 T = TypeVar("T")
 
 encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_decoder = json.JSONDecoder()
+
+
+def decode(text: str) -> Any:
+    """As `json.loads`, without its costly search for white space."""
+    return _decoder.raw_decode(text)[0]
 
 
 def escape(text: str) -> str:
@@ -23,7 +29,7 @@ def escape(text: str) -> str:
 
 
 def unescape(text: str) -> str:
-    return str(json.loads(f'"{text}"')) if "\\" in text else text
+    return str(decode(f'"{text}"')) if "\\" in text else text
 
 
 def encode_metadata(rows: Sequence[Row]) -> list[str]:

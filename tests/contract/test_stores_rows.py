@@ -232,6 +232,7 @@ def test_summary(store):
     assert store.summary(at) == Summary(statuses, {"x": 2, "y": 1}, 6, 3, at + 2000)
     assert store.summary(at + 2000)[2:] == (7, 2, at + 400 * HOUR)
     assert store.summary(0)[2:] == (3, 6, at - 400 * HOUR)
+    assert store.summary(-1)[2:] == (2, 7, 0)
     assert store.summary(FAR)[2:] == (9, 0, None)
     change(store, row(2), status=Status.FETCHED, cause="", due=at + 1000)
     statuses |= {Status.ERROR: 2, Status.FETCHED: 1}

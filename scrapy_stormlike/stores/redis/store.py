@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import logging
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from importlib.resources import files
@@ -16,6 +15,7 @@ from scrapy_stormlike.stores.base import Host, Lease, Store, Summary, Value, Win
 from scrapy_stormlike.stores.encoding import (
     batches,
     check_format,
+    decode,
     encode,
     encode_metadata,
     escape,
@@ -85,7 +85,7 @@ class RedisStore(Store):
             self._run("delete", batch)
 
     def scan(self, *, status: Status | None = None, host: str | None = None) -> Iterator[Row]:
-        keys = False if host is None else self._run("keys_of", escape(host), _SMALL_HOST)
+        keys: Any = False if host is None else self._run("keys_of", escape(host), _SMALL_HOST)
         for row in self._rows(self._keys() if keys is False else keys):
             if status in {None, row.status} and host in {None, row.host}:
                 yield row
@@ -207,7 +207,7 @@ class RedisStore(Store):
                 f"{self._label} has lost this crawl: it was flushed, evicted keys, or restarted "
                 "without persistence. Set `appendonly yes` and `maxmemory-policy noeviction`."
             )
-        return json.loads(reply)[0]
+        return decode(reply)[0]
 
 
 def _escaped(names: Iterable[str]) -> list[str]:
@@ -232,7 +232,7 @@ def _lines(rows: Sequence[Row]) -> list[str]:
 
 def _row(line: str) -> Row:
     key, version, status, due, host, cause, content = line.split("\t")
-    url, metadata, request, private = json.loads(content)
+    url, metadata, request, private = decode(content)
     return Row(
         key,
         unescape(host),
@@ -265,7 +265,7 @@ def _lease(
         bool(expired),
         int(not_before),
         parked == "1",
-        json.loads(state),
+        decode(state),
     )
 
 
@@ -286,7 +286,7 @@ def _hosts(records: Iterable[Any]) -> list[Host]:
                 unescape(stored["owner"]) if leased else None,
                 int(stored["not_before"]),
                 stored["parked"] == "1",
-                json.loads(stored["state"]),
+                decode(stored["state"]),
             )
         )
     return hosts
@@ -298,4 +298,4 @@ def _versioned(data: Any) -> str:
 
 def _values(found: Iterable[tuple[str, str]]) -> dict[str, Value]:
     split = ((name, *value.split("\t", 1)) for name, value in found)
-    return {unescape(name): Value(json.loads(data), version) for name, version, data in split}
+    return {unescape(name): Value(decode(data), version) for name, version, data in split}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, fields
 from operator import attrgetter
@@ -11,10 +10,10 @@ from typing import Any, Literal
 from scrapy_stormlike.clients.sql import Database
 from scrapy_stormlike.model import Status
 from scrapy_stormlike.stores.base import Host, Lease
-from scrapy_stormlike.stores.encoding import batches, encode, escape, unescape
+from scrapy_stormlike.stores.encoding import batches, decode, encode, escape, unescape
 from scrapy_stormlike.stores.sql.schema import NEVER, hash64
 
-_MOST_PROMOTED = 5000
+_MOST_MOVED = 5000
 
 
 @dataclass(slots=True)
@@ -41,7 +40,7 @@ class HostRecord:
     state: str = "{}"
 
     def count(self, changes: dict[str, int]) -> None:
-        counts = json.loads(self.counts)
+        counts = decode(self.counts)
         for status, change in changes.items():
             counts[status] = counts.get(status, 0) + change
         self.counts = encode({status: n for status, n in counts.items() if n})
@@ -59,7 +58,7 @@ class HostRecord:
             taken_over,
             self.not_before,
             bool(self.parked),
-            json.loads(self.state),
+            decode(self.state),
         )
 
     def hold_until(self, expires: int) -> None:
@@ -78,12 +77,12 @@ class HostRecord:
     def describe(self, now: int) -> Host:
         return Host(
             unescape(self.name),
-            {Status(status): n for status, n in json.loads(self.counts).items()},
+            {Status(status): n for status, n in decode(self.counts).items()},
             None if self.due == NEVER else self.due,
             unescape(self.owner) if self.expires > now else None,
             self.not_before,
             bool(self.parked),
-            json.loads(self.state),
+            decode(self.state),
         )
 
 
@@ -95,6 +94,7 @@ class HostTable:
     def __init__(self, db: Database, crawl: int) -> None:
         self._db = db
         self._crawl = crawl
+        self._last_cutoff = NEVER
 
     def id(self, name: str) -> int:
         return hash64(f"{self._crawl} {name}")
@@ -108,8 +108,10 @@ class HostTable:
             ids = {self.id(name): name for name in names}
             known = self._db.query("SELECT id FROM stormlike_hosts WHERE id IN ?", list(ids))
             missing = sorted(ids.keys() - {number for (number,) in known})
-            blanks = [_values(self._blank(ids[number])) for number in missing]
-            self._db.insert("stormlike_hosts", _COLUMNS, blanks, key=["id"])
+            if blanks := [_values(self._blank(ids[number])) for number in missing]:
+                self._db.transaction(
+                    lambda: self._db.insert("stormlike_hosts", _COLUMNS, blanks, key=["id"])
+                )
 
     def lock(self, ids: Iterable[int]) -> dict[int, HostRecord]:
         """The hosts that exist. All lock in one order, and so do not deadlock."""
@@ -128,8 +130,7 @@ class HostTable:
         self, now: int, cutoff: int, limit: int, parked: bool, skip: Collection[str]
     ) -> list[HostRecord]:
         """The hosts that `Store.claim` describes."""
-        for kind in range(1 + parked):
-            self._promote(cutoff, kind)
+        self._sort_out(cutoff, parked)
         # An abandoned host is handed out even with nothing due: a run ends only on its release.
         # The sums keep the planner off the other indexes.
         found = self._select(
@@ -213,15 +214,27 @@ class HostTable:
             ids = [host.id for host in found]
             self._db.execute("DELETE FROM stormlike_hosts WHERE id IN ? AND size = 0", ids)
 
-    def _promote(self, cutoff: int, parked: int) -> None:
+    def _sort_out(self, cutoff: int, parked: bool) -> None:
+        """Make `ready` agree with the cutoff, a bounded number of hosts at a time."""
+        for kind in range(1 + parked):
+            self._set_ready(1, "parked = ? AND due <= ?", kind, cutoff)
+        # Only an earlier cutoff than the last leaves hosts ready that are not due.
+        if cutoff < self._last_cutoff:
+            test = "parked = ? AND due > ? AND expires + 0 = 0"
+            if any(self._set_ready(0, test, kind, cutoff) for kind in (0, 1)):
+                return
+        self._last_cutoff = cutoff
+
+    def _set_ready(self, ready: int, test: str, *params: int) -> bool:
         found = self._db.query_many(
             1,
-            "SELECT id FROM stormlike_hosts WHERE crawl = ? AND ready = 0 AND parked = ? "
-            f"AND due <= ? ORDER BY due LIMIT ? {self._db.skip_locked}",
-            *(self._crawl, parked, cutoff, _MOST_PROMOTED),
+            f"SELECT id FROM stormlike_hosts WHERE crawl = ? AND ready = ? AND {test} "
+            f"ORDER BY due LIMIT {_MOST_MOVED} {self._db.skip_locked}",
+            *(self._crawl, 1 - ready, *params),
         )
         if ids := [number for (number,) in found]:
-            self._db.execute("UPDATE stormlike_hosts SET ready = 1 WHERE id IN ?", ids)
+            self._db.execute("UPDATE stormlike_hosts SET ready = ? WHERE id IN ?", ready, ids)
+        return bool(ids)
 
     def _blank(self, name: str) -> HostRecord:
         return HostRecord(self.id(name), self._crawl, escape(name))

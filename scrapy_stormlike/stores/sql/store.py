@@ -7,7 +7,7 @@ transaction itself is the lock.
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, Literal, TypeVar
@@ -16,9 +16,9 @@ from scrapy_stormlike.clients.sql import connect
 from scrapy_stormlike.model import Row, Status
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.stores.base import Host, Lease, Store, Summary, Value, Window
+from scrapy_stormlike.stores.encoding import batches, escape, unescape
 from scrapy_stormlike.stores.sql.counts import CountTable
 from scrapy_stormlike.stores.sql.hosts import HostRecord, HostTable
-from scrapy_stormlike.stores.encoding import batches, escape, unescape
 from scrapy_stormlike.stores.sql.schema import NEVER, prepare
 from scrapy_stormlike.stores.sql.urls import Entry, UrlTable
 from scrapy_stormlike.stores.sql.values import ValueTable
@@ -106,12 +106,12 @@ class SqlStore(Store):
         statuses: defaultdict[int, dict[str, int]] = defaultdict(dict)
         totals: dict[tuple[str, str, int], int] = {}
         moved = {entry.host for entry in removed if entry.due == hosts[entry.host].due != NEVER}
-        for sign, entries in (1, Counter(added)), (-1, Counter(removed)):
-            for (number, status, cause, due), n in entries.items():
+        for sign, entries in (1, added), (-1, removed):
+            for number, status, cause, due in entries:
                 counts = statuses[number]
-                counts[status] = counts.get(status, 0) + sign * n
+                counts[status] = counts.get(status, 0) + sign
                 kind = status, cause, -1 if due < 0 else due
-                totals[kind] = totals.get(kind, 0) + sign * n
+                totals[kind] = totals.get(kind, 0) + sign
                 if due < hosts[number].due:
                     hosts[number].due = due
         changed = [hosts[number] for number in statuses]

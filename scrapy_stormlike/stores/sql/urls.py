@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from scrapy_stormlike.clients.sql import Database
 from scrapy_stormlike.model import Row, Status
 from scrapy_stormlike.stores.base import Window
+from scrapy_stormlike.stores.encoding import (
+    decode,
+    encode,
+    encode_metadata,
+    escape,
+    new_version,
+    unescape,
+)
 from scrapy_stormlike.stores.sql.hosts import HostRecord
-from scrapy_stormlike.stores.encoding import encode, encode_metadata, escape, new_version, unescape
 from scrapy_stormlike.stores.sql.schema import NEVER
 
 _CONTENT = ["due", "version", "status", "cause", "url", "metadata", "request", "private"]
@@ -122,7 +128,7 @@ class UrlTable:
         for number, *record in found:
             window, rows = windows[number], results[number]
             if len(rows) < window.limit and record[0] not in skips[number]:
-                rows.append(_decode(window.host, record))
+                rows.append(_row(window.host, record))
         return results
 
     def _after(self, after: tuple[int, str] | None) -> tuple[str, list[Any]]:
@@ -144,14 +150,14 @@ class UrlTable:
             f"SELECT {_HOST_NAME}, {self._row} FROM stormlike_urls u WHERE crawl = ? AND {where}",
             *(self._crawl, *params),
         )
-        return [_decode(unescape(host), record) for host, *record in found]
+        return [_row(unescape(host), record) for host, *record in found]
 
 
 def _ids(keys: Iterable[str]) -> list[bytes]:
     return sorted(map(bytes.fromhex, keys))
 
 
-def _decode(host: str, record: Sequence[Any]) -> Row:
+def _row(host: str, record: Sequence[Any]) -> Row:
     key, due, version, status, cause, url, metadata, request, private = record
     return Row(
         key,
@@ -160,8 +166,8 @@ def _decode(host: str, record: Sequence[Any]) -> Row:
         _STATUSES[status],
         None if due == NEVER else due,
         unescape(cause),
-        {} if metadata == "{}" else json.loads(metadata),
-        json.loads(request) if request else None,
-        {} if private == "{}" else json.loads(private),
+        {} if metadata == "{}" else decode(metadata),
+        decode(request) if request else None,
+        {} if private == "{}" else decode(private),
         version,
     )

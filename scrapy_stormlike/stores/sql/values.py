@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Collection
 from hashlib import blake2b
 from typing import Any
 
 from scrapy_stormlike.clients.sql import Conflict, Database
 from scrapy_stormlike.stores.base import Value
-from scrapy_stormlike.stores.encoding import batches, encode, escape, new_version, unescape
+from scrapy_stormlike.stores.encoding import batches, decode, encode, escape, new_version, unescape
 
 _COLUMNS = ["crawl", "id", "version", "name", "data"]
 _HEAD = 200
@@ -78,4 +77,4 @@ class ValueTable:
             f"SELECT name, data, version FROM stormlike_values WHERE crawl = ? AND {where}",
             *(self._crawl, *params),
         )
-        return {unescape(name): Value(json.loads(data), version) for name, data, version in found}
+        return {unescape(name): Value(decode(data), version) for name, data, version in found}

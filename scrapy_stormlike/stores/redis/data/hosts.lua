@@ -13,6 +13,14 @@ local function record(host)
   return prefix .. "host:" .. host
 end
 
+local function stored(host, ...)
+  return unpack(call("HMGET", record(host), ...))
+end
+
+local function ranked(index, from, to, limit, offset)
+  return call("ZRANGEBYSCORE", prefix .. index, from, to, "LIMIT", offset or 0, limit or -1)
+end
+
 local function set_of(names)
   local set = {}
   for _, name in ipairs(names) do set[name] = true end
@@ -20,12 +28,13 @@ local function set_of(names)
 end
 
 local function rank(index, host, score)
-  if score then call("ZADD", prefix .. index, score, host) else call("ZREM", prefix .. index, host) end
+  local key = prefix .. index
+  if score then call("ZADD", key, score, host) else call("ZREM", key, host) end
 end
 
 -- Bring the indexes into line with the host's record and queue.
 local function place(host)
-  local parked, expires, free_at = unpack(call("HMGET", record(host), "parked", "expires", "free_at"))
+  local parked, expires, free_at = stored(host, "parked", "expires", "free_at")
   local due = earliest(host)
   local ready = expires or (due and due < 0 and parked == "0")
   rank("ready", host, ready and free_at)
@@ -53,7 +62,7 @@ end
 
 -- Without `expires`, the host is released.
 local function hold(host, expires)
-  local not_before = call("HGET", record(host), "not_before")
+  local not_before = stored(host, "not_before")
   call("HSET", record(host), "free_at", math.max(expires or now, not_before))
   if expires then
     call("HSET", record(host), "expires", expires)
@@ -86,22 +95,25 @@ end
 function ops.claim(owner, cutoff, ttl, limit, most_parked, skip)
   for parked = 0, most_parked do
     local resting = "resting:" .. parked
-    local due = call("ZRANGEBYSCORE", prefix .. resting, "-inf", cutoff, "LIMIT", 0, MOST_PROMOTED)
-    for _, host in ipairs(due) do
-      rank("ready", host, call("HGET", record(host), "free_at"))
+    for _, host in ipairs(ranked(resting, "-inf", cutoff, MOST_PROMOTED)) do
+      rank("ready", host, stored(host, "free_at"))
       rank(resting, host)
     end
   end
   local skipped, chosen, offset = set_of(skip), {}, 0
   while #chosen < limit do
-    local free = call("ZRANGEBYSCORE", prefix .. "ready", "-inf", now, "LIMIT", offset, limit - #chosen)
+    local free = ranked("ready", "-inf", now, limit - #chosen, offset)
     if #free == 0 then break end
     for _, host in ipairs(free) do
-      local parked, expires = unpack(call("HMGET", record(host), "parked", "expires"))
+      local parked, expires = stored(host, "parked", "expires")
       -- An abandoned host is handed out even with nothing due: a run ends only on its release.
       local wanted = expires or earliest(host) <= tonumber(cutoff)
-      if wanted and tonumber(parked) <= most_parked and not skipped[host] then
-        chosen[#chosen + 1] = host
+      if wanted and tonumber(parked) <= most_parked then
+        if not skipped[host] then chosen[#chosen + 1] = host end
+      elseif not expires then
+        rank("ready", host)
+        rank("resting:" .. parked, host, earliest(host))
+        offset = offset - 1
       end
     end
     offset = offset + #free
@@ -114,7 +126,7 @@ function ops.claim_hosts(owner, hosts, ttl)
   local leases = {}
   for _, host in ipairs(hosts) do
     create(host)
-    if tonumber(call("HGET", record(host), "free_at")) <= now then
+    if tonumber(stored(host, "free_at")) <= now then
       leases[#leases + 1] = grant(host, owner, ttl)
     end
   end
@@ -125,15 +137,16 @@ end
 function ops.renew(leases, ttl)
   local lost = {}
   for _, lease in ipairs(leases) do
-    if accept(unpack(lease)) then hold(lease[1], ttl and now + ttl) else lost[#lost + 1] = lease[1] end
+    local host = lease[1]
+    if accept(unpack(lease)) then hold(host, ttl and now + ttl) else lost[#lost + 1] = host end
   end
   return lost
 end
 
 function ops.expire(owner)
   for parked = 0, 1 do
-    for _, host in ipairs(call("ZRANGEBYSCORE", prefix .. "leased:" .. parked, now + 1, "+inf")) do
-      if call("HGET", record(host), "owner") == owner then hold(host, now) end
+    for _, host in ipairs(ranked("leased:" .. parked, now + 1, "+inf")) do
+      if stored(host, "owner") == owner then hold(host, now) end
     end
   end
 end
@@ -141,7 +154,7 @@ end
 function ops.pending(cutoff, skip)
   local skipped = set_of(skip)
   for index, last in pairs({["leased:0"] = "+inf", ["due:0"] = cutoff}) do
-    for _, host in ipairs(call("ZRANGEBYSCORE", prefix .. index, "-inf", last, "LIMIT", 0, #skip + 1)) do
+    for _, host in ipairs(ranked(index, "-inf", last, #skip + 1)) do
       if not skipped[host] then return true end
     end
   end
@@ -151,10 +164,10 @@ end
 function ops.hosts(names)
   local found = {}
   for _, host in ipairs(names) do
-    local stored, due = call("HGETALL", record(host)), earliest(host)
-    if #stored > 0 then
-      local leased = tonumber(call("HGET", record(host), "expires") or 0) > now
-      found[#found + 1] = {host, due and whole(due) or false, leased, stored}
+    local all, due = call("HGETALL", record(host)), earliest(host)
+    if #all > 0 then
+      local leased = tonumber(stored(host, "expires") or 0) > now
+      found[#found + 1] = {host, due and whole(due) or false, leased, all}
     end
   end
   return found
@@ -165,12 +178,12 @@ function ops.largest(limit)
 end
 
 function ops.earliest(parked, limit)
-  return ops.hosts(call("ZRANGEBYSCORE", prefix .. "due:" .. parked, "-inf", "+inf", "LIMIT", 0, limit))
+  return ops.hosts(ranked("due:" .. parked, "-inf", "+inf", limit))
 end
 
 -- Tell whether there may be more.
 function ops.remove_empty_hosts()
-  local hosts = call("ZRANGEBYSCORE", prefix .. "sizes", 0, 0, "LIMIT", 0, 1000)
+  local hosts = ranked("sizes", 0, 0, 1000)
   for _, host in ipairs(hosts) do
     call("DEL", record(host))
     for _, index in ipairs({"sizes", "ready", "leased:0", "leased:1"}) do rank(index, host) end

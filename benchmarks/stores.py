@@ -1,0 +1,167 @@
+"""Inserts a second and claim time, at two sizes, on every status store that can be started.
+
+    python -m benchmarks.stores [--sizes 100000 1000000] [STORE ...]
+
+One host holds 90% of the URLs, and 1,000 others share the rest. A claim leases 50 hosts and reads
+10 URLs of each. The exit status is 1 if a claim takes over twice as long at the larger size, or if
+SQLite's `add` is under half as fast as bare inserts into the same table.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sqlite3
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from scrapy_stormlike.clients.sqlite import PRAGMAS
+from scrapy_stormlike.model import Row
+from scrapy_stormlike.stores import open_store
+from scrapy_stormlike.stores.base import Store, Window
+from scrapy_stormlike.urls import digest
+from tests.support.daemon import MissingProgram
+from tests.support.servers import SERVERS, open_server
+
+STORES = ["sqlite", *SERVERS]
+BATCH = 1000
+SMALL_HOSTS = 1000
+CLAIMED_HOSTS = 50
+URLS_READ = 10
+CLAIMS = 41
+SMALLEST = CLAIMED_HOSTS * URLS_READ * 10
+MOST_SLOWDOWN = 2.0
+LEAST_OF_BARE = 0.5
+BARE_INSERT = "INSERT INTO stormlike_urls VALUES (1, ?, ?, ?, 1, 'DISCOVERED', '', ?, ?, '', '{}')"
+
+
+class Result(NamedTuple):
+    inserts: float
+    """New URLs a second."""
+    claim: float
+    """Median seconds."""
+
+
+def links(size: int) -> Iterator[list[Row]]:
+    """Batches of new rows as a crawl finds them: in pages of 50 links, which share metadata."""
+    small_hosts = min(SMALL_HOSTS, size // 10 // URLS_READ)
+    for start in range(0, size, BATCH):
+        rows = []
+        for number in range(start, min(start + BATCH, size)):
+            page, link = divmod(number, 50)
+            if not link:
+                metadata = {"depth": ["2"], "url.path": [f"https://big.example/section/{page}"]}
+            host = "big.example" if number % 10 else f"site{number // 10 % small_hosts}.example"
+            url = f"https://{host}/articles/{number}/a-title-of-the-usual-length.html"
+            rows.append(Row(digest(url), host, url, due=number - 2**40, metadata=metadata))
+        yield rows
+
+
+def timed(work: Callable[..., object], *arguments: object) -> float:
+    start = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - start
+
+
+def claim_time(store: Store) -> float:
+    start = time.perf_counter()
+    leases = store.claim("benchmark", cutoff=0, ttl=60_000, limit=CLAIMED_HOSTS)
+    # The big host is read every time, although its turn comes only now and then.
+    hosts = {"big.example", *(lease.host for lease in leases)}
+    found = store.read([Window(host, 0, URLS_READ) for host in hosts])
+    elapsed = time.perf_counter() - start
+    if len(leases) < CLAIMED_HOSTS or not all(found):
+        raise RuntimeError("the store did not hand out its work")
+    store.release(leases)
+    return elapsed
+
+
+def measure(url: str, size: int) -> Result:
+    with open_store(url, "benchmark", {}) as store:
+        loading = sum(timed(store.add, rows) for rows in links(size))
+        return Result(size / loading, statistics.median(claim_time(store) for _ in range(CLAIMS)))
+
+
+def share_of_bare_inserts(size: int) -> float:
+    """The rate of `add` over that of `executemany` of ready-made values, batch by batch in turn."""
+    with tempfile.TemporaryDirectory() as folder:
+        bare_file = Path(folder, "bare.db")
+        open_store(f"sqlite:///{bare_file}", "benchmark", {}).close()
+        with (
+            open_store(f"sqlite:///{folder}/store.db", "benchmark", {}) as store,
+            closing(sqlite3.connect(bare_file)) as bare,
+        ):
+            bare.executescript(PRAGMAS)
+
+            def insert(records: list[tuple[object, ...]]) -> None:
+                with bare:
+                    bare.executemany(BARE_INSERT, records)
+
+            ours = theirs = 0.0
+            for rows in links(size):
+                ours += timed(store.add, rows)
+                theirs += timed(
+                    insert,
+                    [
+                        (bytes.fromhex(r.key), hash(r.host), r.due, r.url, str(r.metadata))
+                        for r in rows
+                    ],
+                )
+    return theirs / ours
+
+
+@contextmanager
+def fresh_urls(name: str) -> Iterator[Callable[[], str]]:
+    if name == "sqlite":
+        with tempfile.TemporaryDirectory() as folder:
+            yield lambda: f"sqlite:///{tempfile.mkdtemp(dir=folder)}/status.db"
+    else:
+        with open_server(name) as server:
+            yield server.url
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("stores", nargs="*", metavar="STORE", help=", ".join(STORES))
+    parser.add_argument("--sizes", nargs=2, type=int, default=[100_000, 1_000_000])
+    arguments = parser.parse_args()
+    small, large = sorted(arguments.sizes)
+    if set(arguments.stores) - set(STORES) or small < SMALLEST:
+        parser.error(f"choose from {', '.join(STORES)}, and sizes of {SMALLEST} or more")
+
+    print(
+        f"| Store | Inserts/s, {small:,} | Inserts/s, {large:,} | Against SQLite "
+        f"| Claim, {small:,} | Claim, {large:,} | Claim ratio |\n|---|{'--:|' * 6}"
+    )
+    passed, sqlite = True, None
+    # SQLite is the peer of the others, so it always runs.
+    for name in dict.fromkeys(["sqlite", *(arguments.stores or STORES)]):
+        try:
+            with fresh_urls(name) as url:
+                few, many = measure(url(), small), measure(url(), large)
+        except MissingProgram as error:
+            print(f"Skipped {name}: {error}", file=sys.stderr)
+            continue
+        sqlite = sqlite or many
+        slowdown = many.claim / few.claim
+        passed &= slowdown <= MOST_SLOWDOWN
+        print(
+            f"| {name} | {few.inserts:,.0f} | {many.inserts:,.0f} "
+            f"| {many.inserts / sqlite.inserts:.2f} "
+            f"| {few.claim * 1000:.1f} ms | {many.claim * 1000:.1f} ms | {slowdown:.2f} |",
+            flush=True,
+        )
+    for size in (small, large):
+        share = share_of_bare_inserts(size)
+        passed &= share >= LEAST_OF_BARE
+        print(f"\nSQLite at {size:,} URLs: add runs at {share:.2f} of the rate of bare inserts.")
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
