@@ -44,7 +44,7 @@ class ReindexMiddleware:
             return False
         if not (receipt.documents and self._writer.indexer.readable):
             return True
-        marks = await self._writer.marks(receipt.documents)
+        marks = await self._writer.marks_at_hand(receipt.documents)
         return all(
             ref in marks and Mark.read(marks[ref]).covers(row.key, digest)
             for ref, digest in receipt.documents.items()

@@ -13,13 +13,14 @@ from hashlib import sha256
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from scrapy_stormlike.errors import StorageError
-from scrapy_stormlike.indexers.text import snippet, strings_in, terms
+from scrapy_stormlike.indexers.text import snippet, strings_in, terms, title_fit
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.settings.indexing import INDEX_TEXT_FIELD, INDEX_URL_FIELD
 from scrapy_stormlike.urls import redact
 
 FORMAT = 1
 MARK_FIELD = "stormlike_mark"
+_CANDIDATES = 30
 
 Fields: TypeAlias = dict[str, Any]
 
@@ -105,8 +106,12 @@ class Indexer(ABC):
 
     def search(self, words: str, limit: int = 10) -> list[Hit]:
         self._require()
-        wanted = terms(words)
-        return [self._hit(fields, wanted) for fields in self.find(wanted, limit)] if wanted else []
+        if not (wanted := terms(words)):
+            return []
+        found = self.find(wanted, max(limit, _CANDIDATES))
+        # Scores cannot tell the page about "logging" from the one about "logging.config".
+        found.sort(key=lambda fields: -title_fit(strings_in(fields.get("title")), wanted))
+        return [self._hit(fields, wanted) for fields in found[:limit]]
 
     def _hit(self, fields: Fields, words: Sequence[str]) -> Hit:
         url, title, text, rest = self.searchable(fields)

@@ -35,6 +35,7 @@ class Harvest:
     """There were too many to keep."""
     complete: bool = False
     """The verdict that the page has no other documents than these."""
+    gone: bool = False
     change: Literal["new", "changed", "gone"] | None = None
     _nameless: int = 0
 
@@ -88,7 +89,7 @@ def unjudge(visit: Visit, harvest: Harvest) -> None:
 def _forget(visit: Visit, harvest: Harvest, before: _Content | None) -> None:
     visit.private.pop(_KEY, None)
     visit.private.pop(VALIDATORS, None)
-    harvest.complete = True
+    harvest.complete = harvest.gone = True
     if before and before.state != "noindex":
         harvest.change = "gone"
 

@@ -18,6 +18,7 @@ _META = "stormlike_index"
 _MARK = {MARK_FIELD: {"type": "keyword", "index": False, "doc_values": False}}
 _KEYWORD = {"type": "keyword", "ignore_above": 8191}
 _NO_INDEX = "index_not_found_exception"
+_SHUT = {"index_closed_exception", "cluster_block_exception"}
 
 
 class ElasticsearchIndexer(PartitionedIndexer):
@@ -101,7 +102,7 @@ class ElasticsearchIndexer(PartitionedIndexer):
     @staticmethod
     def _blames_document(result: dict[str, Any]) -> bool:
         kind, reason = result["error"].get("type"), result["error"].get("reason") or ""
-        if kind in {"index_closed_exception", _NO_INDEX} or reason.startswith("pipeline with id"):
+        if kind in _SHUT or reason.startswith("pipeline with id"):
             return False
         # An ingest processor that fails on a document reports a server error.
         return result["status"] == 400 or kind in {"fail_processor_exception", "script_exception"}
@@ -109,7 +110,7 @@ class ElasticsearchIndexer(PartitionedIndexer):
     def _failure(self, result: dict[str, Any]) -> StormlikeError | None:
         if "error" not in result:
             return None
-        passing = result["status"] == 409 or result["error"].get("type") == "index_closed_exception"
+        passing = result["status"] == 409 or result["error"].get("type") in _SHUT
         return self._client.failure(503 if passing else result["status"], result["error"])
 
     def _change(self, index: str, actions: list[tuple[dict[str, Any], Fields | None]]) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 
 from scrapy_stormlike.indexers.base import Entry, Ref
 from scrapy_stormlike.indexers.sql import SqlIndexer
+from scrapy_stormlike.indexers.text import unspaced
 
 _WORD = re.compile(r"\w+")
 _TOKEN_LENGTHS = range(3, 85)
@@ -18,6 +19,7 @@ _BAD_VALUE = {1366, 1406, 3819, 4025}
 
 
 class MysqlIndexer(SqlIndexer):
+    like = "REGEXP"
     schema = (
         # The index remembers this, and then finds words such as "who" and "www".
         "SET innodb_ft_enable_stopword = OFF",
@@ -47,6 +49,9 @@ class MysqlIndexer(SqlIndexer):
     def is_indexed(self, word: str) -> bool:
         fits = all(len(token) in _TOKEN_LENGTHS for token in _WORD.findall(word))
         return fits and super().is_indexed(word)
+
+    def pattern(self, token: str) -> str:
+        return token if unspaced(token) else rf"(?<![[:alnum:]]){token}(?![[:alnum:]])"
 
     def matches(self, words: Sequence[str]) -> tuple[str, list[str]]:
         title = "MATCH (title) AGAINST (? IN BOOLEAN MODE)"

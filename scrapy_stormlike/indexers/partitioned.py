@@ -54,7 +54,12 @@ class PartitionedIndexer(Indexer):
 
     def marks(self, refs: Collection[Ref]) -> dict[Ref, str]:
         marks: dict[Ref, str] = {}
-        for index, some in self._by_index(refs).items():
+        groups = self._by_index(refs)
+        if groups.keys() - self._ready - {self.name}:
+            self._ready |= set(self.indices()) - {self.name}
+        for index, some in groups.items():
+            if index != self.name and index not in self._ready:
+                continue  # It is missing, or someone else's.
             if (found := self.marks_in(index, some)) is None:
                 self._ready.discard(index)
             marks |= found or {}

@@ -41,6 +41,10 @@ class SqlIndexer(Indexer):
         """Whether the full-text index can find the word. Others are looked for in every row."""
         return not unspaced(word)
 
+    def pattern(self, token: str) -> str:
+        """What `like` takes to find a run of letters and digits."""
+        return f"%{token}%"
+
     def prepare(self) -> None:
         if not self.exists():
             self.db.set_up(self._create)
@@ -124,12 +128,12 @@ class SqlIndexer(Indexer):
             matches, values = self.matches(indexed)
         else:
             matches = f"SELECT id, title {self.like} ? AS score FROM {self.table}"
-            values = [f"%{tokens(words[0])[0]}%"]
+            values = [self.pattern(tokens(words[0])[0])]
         anywhere = " OR ".join(f"d.{column} {self.like} ?" for column in _SEARCHED)
         conditions = ["d.id = m.id"]
         for token in (token for word in words if word not in indexed for token in tokens(word)):
             conditions.append(f"({anywhere})")
-            values += [f"%{token}%"] * len(_SEARCHED)
+            values += [self.pattern(token)] * len(_SEARCHED)
         # Only the winners' texts are read.
         best = (
             f"SELECT m.id, m.score FROM ({matches}) m JOIN {self.table} d "

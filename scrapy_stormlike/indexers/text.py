@@ -13,6 +13,7 @@ _MAX_TERMS = 32
 _MAX_TERM_LENGTH = 200
 _SNIPPET_LENGTH = 200
 _LEAD_IN = 50
+_TITLE_BREAK = re.compile(r"\s[-–—|·]\s|:\s")
 _TOKEN = re.compile(r"[^\W_]+")
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul: a word can hide within a longer run of letters.
 _UNSPACED = re.compile(
@@ -54,6 +55,18 @@ def strings_in(value: Any) -> str:
     if isinstance(value, list):
         return " ".join(filter(None, map(strings_in, value)))
     return "" if value is None or isinstance(value, bool) else str(value)
+
+
+def title_fit(title: str, words: Sequence[str]) -> int:
+    """2 if the words are the title, or its part before a dash or bar. 1 if all are in it."""
+
+    def bare(parts: Sequence[str]) -> list[str]:
+        return [" ".join(tokens(part.casefold())) for part in parts if tokens(part)]
+
+    wanted = bare(words)
+    if bare(_TITLE_BREAK.split(title, maxsplit=1)[0].split()) == wanted:
+        return 2
+    return int(set(wanted) <= set(bare(title.split())))
 
 
 def _pattern(word: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from itemadapter import ItemAdapter
-from pydispatch import dispatcher
+from pydispatch import dispatcher  # type: ignore[import-untyped]
 from scrapy import signals
 
 from scrapy_stormlike.document import Document

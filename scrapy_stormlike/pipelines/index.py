@@ -45,6 +45,8 @@ class _Update:
     stale: list[Ref]
     """Documents that the page no longer has, until it is decided whether they go."""
     loss: Loss
+    unsure: bool
+    """The page should have no document, but may have one that its row knows nothing of."""
 
 
 class IndexPipeline(ChangePipeline):
@@ -143,13 +145,16 @@ class IndexPipeline(ChangePipeline):
         gained = sum(not harvest.drafts[ref].alias for ref in current - receipt.documents.keys())
         lost = max(len(stale) - gained, 0)
         loss = Loss(lost, lost / max(len(receipt.documents), 1))
+        excluded = harvest.complete and not claims and (harvest.gone or bool(harvest.drafts))
+        unsure = excluded and not receipt.layout and not receipt.documents
         receipt.layout = self._mapping.layout if harvest.complete else ""
         receipt.held = [ref for ref in receipt.held if ref not in current and ref not in stale]
-        self._updates[visit] = _Update(receipt, claims, stale, loss)
+        self._updates[visit] = _Update(receipt, claims, stale, loss, unsure)
 
     async def _confirm(self, judged: Mapping[Visit, Harvest]) -> None:
         await self._writer.flush()
         updates = {visit: self._updates[visit] for visit in judged if visit in self._updates}
+        await self._find_strays({v: update for v, update in updates.items() if update.unsure})
         losing: defaultdict[str, list[Visit]] = defaultdict(list)
         for visit, update in updates.items():
             self._note_writes(visit, judged[visit], update)
@@ -167,6 +172,16 @@ class IndexPipeline(ChangePipeline):
         await self._writer.flush()
         for visit in updates:
             self._updates.pop(visit).receipt.write(visit.url, visit.private)
+
+    async def _find_strays(self, updates: Mapping[Visit, _Update]) -> None:
+        """Adopt documents that StormCrawler, an earlier crawl or a crash left in the index."""
+        refs = {visit: Ref("", visit.url) for visit in updates}
+        found = await self._writer.marks(set(refs.values())) if refs else {}
+        for visit, update in updates.items():
+            update.unsure = False
+            if (ref := refs[visit]) in found:
+                update.receipt.documents[ref] = ""
+                update.stale, update.loss = [ref], Loss(1, 1.0)
 
     def _note_writes(self, visit: Visit, harvest: Harvest, update: _Update) -> None:
         for claim in update.claims:

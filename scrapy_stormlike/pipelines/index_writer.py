@@ -102,6 +102,13 @@ class IndexWriter:
             await asyncio.sleep(_RETRY_PAUSE)
 
     async def marks(self, refs: Collection[Ref]) -> dict[Ref, str]:
+        try:
+            return await self._call(lambda: self.indexer.marks(refs))
+        except Unavailable as error:
+            self._note_outage(error)
+            raise
+
+    async def marks_at_hand(self, refs: Collection[Ref]) -> dict[Ref, str]:
         """The marks of at least these documents, or none if the index does not answer.
 
         Callers that wait at the same time share one look-up.

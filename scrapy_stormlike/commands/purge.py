@@ -1,0 +1,150 @@
+"""Show the stored URLs that the current rules reject. With --apply, remove them from the status
+store and the index."""
+
+from __future__ import annotations
+
+import argparse
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, field
+from itertools import islice
+from typing import NamedTuple
+
+from scrapy_stormlike.commands.context import Context
+from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike.filtering import current_url_filters
+from scrapy_stormlike.indexers import brake, open_indexer
+from scrapy_stormlike.indexers.base import Indexer, Ref
+from scrapy_stormlike.indexers.claims import Claim, apply
+from scrapy_stormlike.indexers.receipts import Receipt
+from scrapy_stormlike.model import Row
+from scrapy_stormlike.settings.indexing import INDEX_URL
+from scrapy_stormlike.spider import StormSpider
+from scrapy_stormlike.stores.base import Store
+
+_BATCH = 500
+
+
+class _Target(NamedTuple):
+    row: Row
+    reason: str
+    documents: list[Ref]
+
+
+@dataclass
+class _Report:
+    applied: bool
+    urls: int = 0
+    documents: int = 0
+    reasons: dict[str, int] = field(default_factory=dict)
+    examples: list[str] = field(default_factory=list)
+    braked_hosts: list[str] = field(default_factory=list)
+
+    def note(self, targets: list[_Target], limit: int) -> None:
+        self.urls += len(targets)
+        self.documents += sum(len(target.documents) for target in targets)
+        self.reasons = dict(Counter(self.reasons) + Counter(target.reason for target in targets))
+        self.examples += [target.row.url for target in targets[: limit - len(self.examples)]]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--apply", action="store_true", help="remove, rather than only show")
+    parser.add_argument(
+        "--held",
+        action="store_true",
+        help="take the deletions that the brake has stopped instead; --apply releases the brake",
+    )
+    parser.add_argument("--host", help="only this host")
+    parser.add_argument(
+        "--limit", type=int, default=20, metavar="N", help="the most URLs to list (default: 20)"
+    )
+
+
+def run(context: Context, args: argparse.Namespace) -> None:
+    context.require_stored()
+    host = args.host and args.host.lower()
+    report = _Report(args.apply)
+    with ExitStack() as stack:
+        store = stack.enter_context(context.open_store())
+        indexer = None
+        if args.apply and (url := INDEX_URL(context.settings)):
+            indexer = stack.enter_context(open_indexer(url, context.settings))
+            indexer.prepare()
+        report.braked_hosts = [name for name in brake.braked_hosts(store) if host in {None, name}]
+        targets = _held(store, host) if args.held else _rejected(context, store, host)
+        while batch := list(islice(targets, _BATCH)):
+            report.note(batch, max(args.limit, 0))
+            if args.apply:
+                # The index goes first, since only the rows tell where their documents are.
+                _remove_documents(indexer, batch)
+                if args.held:
+                    store.update([_without_held(target.row) for target in batch])
+                else:
+                    store.delete([target.row.key for target in batch])
+        if args.apply and args.held:
+            brake.release(store, report.braked_hosts)
+        if indexer is not None:
+            indexer.publish()
+    context.report(asdict(report), lambda: _lines(report, held=args.held))
+
+
+def _rejected(context: Context, store: Store, host: str | None) -> Iterator[_Target]:
+    chain = current_url_filters(
+        context.settings, ready_made=issubclass(context.spider, StormSpider)
+    )
+    for row in store.scan(host=host):
+        if row.private.get("seed"):
+            continue
+        # A filter that broke on a URL has not judged it.
+        if (rejection := chain.check_stored(row.url, row.metadata)) and not rejection.failed:
+            yield _Target(row, str(rejection), list(Receipt.read(row.url, row.private).documents))
+
+
+def _held(store: Store, host: str | None) -> Iterator[_Target]:
+    for row in store.scan(host=host):
+        if held := Receipt.read(row.url, row.private).held:
+            yield _Target(row, f"{row.host}: {row.cause or row.status}", held)
+
+
+def _without_held(row: Row) -> Row:
+    receipt = Receipt.read(row.url, row.private)
+    for ref in receipt.held:
+        del receipt.documents[ref]
+    receipt.write(row.url, row.private)
+    return row
+
+
+def _remove_documents(indexer: Indexer | None, targets: list[_Target]) -> None:
+    if indexer is None:
+        if any(target.documents for target in targets):
+            raise ConfigError(
+                f"These URLs have documents in an index. Name it with {INDEX_URL.full_name}."
+            )
+        return
+    claims = [Claim(ref, target.row.key) for target in targets for ref in target.documents]
+    if indexer.readable:
+        # A row knows of no document that StormCrawler wrote, or that a crash left behind.
+        claims += [Claim(Ref("", t.row.url), t.row.key) for t in targets if not t.documents]
+    apply(indexer, claims)
+
+
+def _lines(report: _Report, *, held: bool) -> Iterator[str]:
+    yield from report.examples
+    if report.examples and report.urls > len(report.examples):
+        yield f"... and {report.urls - len(report.examples):,} more"
+    for reason, count in Counter(report.reasons).most_common():
+        yield f"{count:>8,}  {reason}"
+    what = f"{report.documents:,} indexed documents"
+    what = f"{what} of {report.urls:,} URLs" if held else f"{report.urls:,} URLs and {what}"
+    hosts = ", ".join(report.braked_hosts)
+    if not report.urls:
+        yield "The brake holds no deletions." if held else "The rules reject no stored URL."
+    elif report.applied:
+        yield f"Removed {what}."
+    else:
+        yield f"Nothing was changed. Add --apply to remove {what}."
+    if hosts and held:
+        yield f"{'Released' if report.applied else '--apply releases'} the brake for {hosts}."
+    elif hosts:
+        yield f"The brake has stopped deletions for {hosts}. See them with --held."
