@@ -1,0 +1,50 @@
+"""The connection pool and TLS policy of Scrapy's HTTP/1.1 handler."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any
+
+from scrapy_stormlike.errors import ConfigError
+
+Router = Callable[[tuple[Any, ...], Any], tuple[tuple[Any, ...], Any]]
+"""From a pool key and an endpoint to those that are to be used."""
+
+
+class Connections:
+    """Reroutes a handler's connections, and keeps at most `most_idle` of them open unused."""
+
+    def __init__(self, handler: Any, route: Router, most_idle: int) -> None:
+        pool: Any = getattr(handler, "_pool", None)
+        needed = ("_putConnection", "_removeConnection", "_connections", "_timeouts")
+        if not hasattr(handler, "_contextFactory") or not all(hasattr(pool, n) for n in needed):
+            raise ConfigError(
+                "This Scrapy or Twisted has another connection pool. Upgrade scrapy-stormlike."
+            )
+        self._handler, self._pool, self._most_idle = handler, pool, most_idle
+        self._keys: OrderedDict[Any, None] = OrderedDict()
+        get, self._put = pool.getConnection, pool._putConnection
+        pool.getConnection = lambda key, endpoint: get(*route(key, endpoint))
+        pool._putConnection = self._rest
+
+    @property
+    def tls_policy(self) -> Any:
+        return self._handler._contextFactory
+
+    @tls_policy.setter
+    def tls_policy(self, policy: Any) -> None:
+        self._handler._contextFactory = policy
+
+    def _rest(self, key: Any, connection: Any) -> None:
+        # Left alone, the pool keeps a socket for four minutes and a key for ever, for each host.
+        pool = self._pool
+        self._put(key, connection)
+        self._keys[key] = None
+        self._keys.move_to_end(key)
+        while len(self._keys) > 1 and max(len(self._keys), len(pool._timeouts)) > self._most_idle:
+            oldest, _ = self._keys.popitem(last=False)
+            for idle in list(pool._connections.get(oldest, ())):
+                pool._timeouts[idle].cancel()
+                pool._removeConnection(oldest, idle)
+            pool._connections.pop(oldest, None)

@@ -1,0 +1,51 @@
+"""Wiring of robots.txt, cookies, credentials, limits and the transport."""
+
+from scrapy.settings import BaseSettings, default_settings
+
+from scrapy_stormlike.addon.wiring import add_component, replace_component, suggest
+from scrapy_stormlike.settings import crawl, fetching
+
+_GROUP = "DOWNLOADER_MIDDLEWARES"
+_OURS = "scrapy_stormlike.downloadermiddlewares."
+_REPLACED = ("robotstxt.RobotsTxtMiddleware", "cookies.CookiesMiddleware")
+# Those that have nothing to do turn themselves off.
+_ADDED = {
+    "addresses.LocalFilesMiddleware": 60,
+    "responsemetadata.ResponseMetadataMiddleware": 587,
+    "contentlimit.ContentLimitMiddleware": 595,
+    "metadatacookies.MetadataCookiesMiddleware": 710,
+    "requestmetadata.RequestMetadataMiddleware": 720,
+    "conditional.ConditionalGetMiddleware": 730,
+    "proxies.ProxyMiddleware": 740,
+    "addresses.PrivateAddressMiddleware": 910,
+    "auth.AuthMiddleware": 920,
+}
+
+
+def install(settings: BaseSettings, ready_made: bool) -> None:
+    for name in _REPLACED:
+        replace_component(settings, _GROUP, f"scrapy.downloadermiddlewares.{name}", _OURS + name)
+    for name, order in _ADDED.items():
+        add_component(settings, _GROUP, _OURS + name, order)
+    local_links = "scrapy_stormlike.spidermiddlewares.locallinks.LocalLinksMiddleware"
+    add_component(settings, "SPIDER_MIDDLEWARES", local_links, 70)
+    add_component(settings, "EXTENSIONS", "scrapy_stormlike.resolver.DnsExpiry", 0)
+    if crawl.CONF(settings):
+        suggest(settings, fetching.HEADER_METADATA.full_name, True)
+    _install_transport(settings, ready_made)
+
+
+def _install_transport(settings: BaseSettings, ready_made: bool) -> None:
+    for scheme in ("http", "https"):
+        if scheme not in settings["DOWNLOAD_HANDLERS"]:
+            settings["DOWNLOAD_HANDLERS"].set(
+                scheme, "scrapy_stormlike.handler.DownloadHandler", "addon"
+            )
+    if ready_made:
+        suggest(settings, "DOWNLOAD_VERIFY_CERTIFICATES", True)
+    if settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES") and not hasattr(
+        default_settings, "DOWNLOAD_VERIFY_CERTIFICATES"
+    ):
+        # Older versions of Scrapy lack the setting, and a project's own handler must check too.
+        factory = "scrapy.core.downloader.contextfactory.BrowserLikeContextFactory"
+        suggest(settings, "DOWNLOADER_CLIENTCONTEXTFACTORY", factory)

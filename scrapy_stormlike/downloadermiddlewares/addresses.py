@@ -1,0 +1,112 @@
+"""Keeping crawled pages from steering the crawler into its own network or disk."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import TYPE_CHECKING, Self
+from weakref import WeakKeyDictionary
+
+from scrapy import signals
+from scrapy.exceptions import NotConfigured
+from scrapy.http.request import NO_CALLBACK
+from twisted.internet.error import DNSLookupError
+
+from scrapy_stormlike.exceptions import Refused
+from scrapy_stormlike.policy.addresses import is_public
+from scrapy_stormlike.resolver import resolve
+from scrapy_stormlike.runtime import Runtime, current_visit
+from scrapy_stormlike.settings.fetching import ALLOW_PRIVATE
+from scrapy_stormlike.urls import host_of
+
+if TYPE_CHECKING:
+    from scrapy import Request
+    from scrapy.crawler import Crawler
+
+_is_public = lru_cache(maxsize=10_000)(is_public)
+
+
+def is_start(request: Request) -> bool:
+    """Whether `start()` yielded it. Redirects, and spiders that copy `meta`, inherit the mark."""
+    meta = request.meta
+    return bool(meta.get("is_start_request")) and not (
+        meta.get("depth") or meta.get("redirect_times")
+    )
+
+
+class AddressGuard:
+    """Use through `Runtime.shared`."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._runtime = Runtime.of(crawler)
+        self.enabled = not ALLOW_PRIVATE(crawler.settings)
+        self.checked: WeakKeyDictionary[Request, str] = WeakKeyDictionary()
+        """The address that our download handler connects to, without asking DNS again."""
+
+    async def check(self, url: str) -> str | None:
+        """The public address of `url`, or None if it needs no check.
+
+        Raises `Refused` for a private one, and `DNSLookupError` if there is none.
+        """
+        host = host_of(url)
+        if not host:
+            raise Refused("local scheme", "Only web URLs are fetched", recheck=False)
+        if not self.enabled or host in self._runtime.seed_hosts:
+            return None
+        address = await resolve(host)
+        if not _is_public(address):
+            raise Refused(
+                "private address",
+                f"{host} has the private address {address}. "
+                "Seed it, or set STORMLIKE_ALLOW_PRIVATE, to crawl it.",
+            )
+        return address
+
+
+class PrivateAddressMiddleware:
+    """Belongs after the proxy middlewares and the HTTP cache."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._runtime = Runtime.of(crawler)
+        self._guard = self._runtime.shared(AddressGuard)
+        if not self._guard.enabled:
+            raise NotConfigured
+        crawler.signals.connect(self._opened, signals.spider_opened)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    async def process_request(self, request: Request) -> None:
+        if not request.url.startswith(("http:", "https:", "ftp:")):
+            return
+        try:
+            if address := await self._guard.check(request.url):
+                self._guard.checked[request] = address
+        except DNSLookupError:
+            # Behind a proxy, there may be no DNS for the outside.
+            if not request.meta.get("proxy"):
+                raise
+        except Refused:
+            assert self._crawler.stats
+            self._crawler.stats.inc_value("stormlike/refused/private_address")
+            raise
+
+    def _opened(self) -> None:
+        # Our scheduler knows the seeds of all workers.
+        if self._runtime.store is None:
+            self._crawler.signals.connect(self._scheduled, signals.request_scheduled)
+
+    def _scheduled(self, request: Request) -> None:
+        if is_start(request):
+            self._runtime.seed_hosts.add(host_of(request.url))
+
+
+class LocalFilesMiddleware:
+    """Refuses the `file:` URLs that media pipelines are asked for on behalf of a web page."""
+
+    def process_request(self, request: Request) -> None:
+        if request.callback is NO_CALLBACK and request.url.startswith("file:"):
+            visit = current_visit.get()
+            if visit and visit.url.startswith(("http:", "https:")):
+                raise Refused("local scheme", "A web page may not lead to a file", recheck=False)

@@ -1,0 +1,93 @@
+"""Sending credentials to the sites they belong to, and nowhere else."""
+
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING
+
+from scrapy.exceptions import NotConfigured
+
+from scrapy_stormlike.downloadermiddlewares.addresses import is_start
+from scrapy_stormlike.downloadermiddlewares.lending import LendingMiddleware
+from scrapy_stormlike.policy.credentials import Credential, Origin
+from scrapy_stormlike.runtime import Runtime
+from scrapy_stormlike.settings.fetching import AUTH
+from scrapy_stormlike.urls import digest, host_of
+
+if TYPE_CHECKING:
+    from scrapy import Request
+    from scrapy.crawler import Crawler
+
+    from scrapy_stormlike.settings.declare import Source
+    from scrapy_stormlike.stores.base import Store
+
+logger = logging.getLogger(__name__)
+
+
+def secret_headers(settings: Source) -> set[str]:
+    """The lower-case names of the headers that `STORMLIKE_AUTH` fills."""
+    credentials = [credential for found in AUTH(settings).values() for credential in found]
+    return {name.lower() for credential in credentials for name in credential.headers}
+
+
+def _agree_on_home(store: Store, origin: Origin) -> Origin:
+    name = f"auth/{digest(origin.host)}"
+    store.swap_value(name, list(origin), None)
+    stored = store.get_values([name]).get(name)
+    return Origin(*stored.data) if stored else origin
+
+
+class AuthMiddleware(LendingMiddleware):
+    """Belongs after the HTTP cache, which would write the headers to disk."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        self._credentials = AUTH(crawler.settings)
+        if not self._credentials:
+            raise NotConfigured
+        self._runtime = Runtime.of(crawler)
+        self._homes: dict[str, Origin] = {}
+        self._started_at: set[Origin] = set()
+        self._warned: set[str] = set()
+
+    async def process_request(self, request: Request) -> None:
+        credentials = self._credentials.get(host_of(request.url))
+        if not credentials or not request.url.startswith(("http:", "https:")):
+            return
+        origin = Origin.of(request.url)
+        credential = next((found for found in credentials if found.covers(origin)), None)
+        if credential and await self._belongs(credential, origin, request):
+            headers = credential.headers.items()
+            self.lend(request, {name: v for name, v in headers if name not in request.headers})
+
+    async def _belongs(self, credential: Credential, origin: Origin, request: Request) -> bool:
+        if credential.scheme:
+            return True
+        redirects = request.meta.get("redirect_urls", ())
+        downgraded = origin.scheme == "http" and any(url.startswith("https:") for url in redirects)
+        if not downgraded and (credential.port or await self._is_home(origin, request)):
+            return True
+        if origin.host not in self._warned:
+            self._warned.add(origin.host)
+            logger.warning(
+                "The credentials of %s are not sent on to %s://%s:%s. "
+                "If they should be, add that origin to STORMLIKE_AUTH.",
+                origin.host,
+                *origin,
+            )
+        return False
+
+    async def _is_home(self, origin: Origin, request: Request) -> bool:
+        """A bare host stands for the origin at which the crawl first met it."""
+        if origin.host not in self._homes:
+            store = self._runtime.store
+            home = await store.call(lambda s: _agree_on_home(s, origin)) if store else origin
+            self._homes[origin.host] = home
+        if is_start(request):
+            self._started_at.add(origin)
+        home = self._homes[origin.host]
+        return (
+            origin in (home, ("https", origin.host, 443))
+            or origin.upgrades(home)
+            or origin in self._started_at
+        )

@@ -1,0 +1,42 @@
+"""Headers that are on a request only while it is being sent."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Self
+from weakref import WeakKeyDictionary
+
+if TYPE_CHECKING:
+    from scrapy import Request
+    from scrapy.crawler import Crawler
+    from scrapy.http import Response
+
+
+class LendingMiddleware:
+    """Takes its headers back before a redirect, a retry, a callback or the store can copy them."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._replaced: WeakKeyDictionary[Request, dict[str, list[bytes]]] = WeakKeyDictionary()
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    def lend(self, request: Request, headers: Mapping[str, Any]) -> None:
+        self._replaced[request] = {name: request.headers.getlist(name) for name in headers}
+        for name, value in headers.items():
+            request.headers[name] = value
+
+    def take_back(self, request: Request) -> None:
+        for name, values in self._replaced.pop(request, {}).items():
+            if values:
+                request.headers[name] = values
+            else:
+                request.headers.pop(name, None)
+
+    def process_response(self, request: Request, response: Response) -> Response:
+        self.take_back(request)
+        return response
+
+    def process_exception(self, request: Request, exception: Exception) -> None:
+        self.take_back(request)

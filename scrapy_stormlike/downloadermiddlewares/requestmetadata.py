@@ -1,0 +1,84 @@
+"""Shaping a request by its URL's metadata."""
+
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+from scrapy.http.request import NO_CALLBACK
+
+from scrapy_stormlike._internals.requests import set_body
+from scrapy_stormlike.downloadermiddlewares.lending import LendingMiddleware
+from scrapy_stormlike.model import Metadata, first, flag
+from scrapy_stormlike.policy.credentials import Origin, is_header
+from scrapy_stormlike.runtime import visit_of
+from scrapy_stormlike.settings.fetching import PROTOCOL_PREFIX, REQUEST_DEFAULTS
+
+if TYPE_CHECKING:
+    from scrapy import Request
+    from scrapy.crawler import Crawler
+
+logger = logging.getLogger(__name__)
+
+_ACCEPT = {"http.accept": "Accept", "http.accept.language": "Accept-Language"}
+
+
+def left_its_origin(request: Request) -> bool:
+    """Whether redirects took the request, and so its metadata, to another origin."""
+    if not (earlier := request.meta.get("redirect_urls")):
+        return False
+    start, here = Origin.of(earlier[0]), Origin.of(request.url)
+    return start != here and not here.upgrades(start)
+
+
+class RequestMetadataMiddleware(LendingMiddleware):
+    """Belongs between `CookiesMiddleware` and the HTTP cache."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        self._stats = crawler.stats
+        self._defaults = REQUEST_DEFAULTS(crawler.settings)
+        self._header_keys = {PROTOCOL_PREFIX(crawler.settings) + "set-header", "set-header"}
+        self._keys = {*_ACCEPT, *self._header_keys, "http.method.head", "http.post.json"}
+        self._bodies: WeakKeyDictionary[Request, bytes] = WeakKeyDictionary()
+
+    def process_request(self, request: Request) -> None:
+        metadata = visit_of(request).metadata
+        if self._defaults and request.callback is not NO_CALLBACK:
+            metadata = self._defaults | metadata
+        if self._keys.isdisjoint(metadata):
+            return
+        headers = self._headers(request, metadata)
+        if request.method == "GET":
+            body = first(metadata, "http.post.json")
+            if body and set(request.meta.get("redirect_reasons", ())) <= {307, 308}:
+                self._bodies[request], request.method = request.body, "POST"
+                set_body(request, body.encode(errors="replace"))
+                headers.setdefault("Content-Type", ["application/json; charset=utf-8"])
+            elif flag(metadata, "http.method.head"):
+                self._bodies[request], request.method = request.body, "HEAD"
+        self.lend(request, headers)
+
+    def take_back(self, request: Request) -> None:
+        super().take_back(request)
+        if (body := self._bodies.pop(request, None)) is not None:
+            request.method = "GET"
+            set_body(request, body)
+
+    def _headers(self, request: Request, metadata: Metadata) -> dict[str, list[str]]:
+        pairs = [(name, value) for key, name in _ACCEPT.items() if (value := first(metadata, key))]
+        if not left_its_origin(request):
+            lines = [line for key in sorted(self._header_keys) for line in metadata.get(key, ())]
+            pairs += [line.partition("=")[::2] if "=" in line else ("", "") for line in lines]
+        headers: dict[str, list[str]] = {}
+        for name, value in pairs:
+            if is_header(name.strip(), value.strip()):
+                headers.setdefault(name.strip().title(), []).append(value.strip())
+            else:
+                assert self._stats
+                self._stats.inc_value("stormlike/bad_headers")
+                logger.warning(
+                    "Left out a header of %s: it is not one line of Name=value.", request
+                )
+        return headers

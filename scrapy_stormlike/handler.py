@@ -1,0 +1,98 @@
+"""Scrapy's HTTP/1.1 download handler, with a say in where connections go."""
+
+from __future__ import annotations
+
+import os
+import time
+from base64 import b64decode
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from scrapy.core.downloader.handlers.http11 import HTTP11DownloadHandler
+from twisted.internet.endpoints import TCP4ClientEndpoint, TCP6ClientEndpoint, wrapClientTLS
+
+from scrapy_stormlike._internals.http11 import Connections
+from scrapy_stormlike.addon.wiring import set_by_user
+from scrapy_stormlike.downloadermiddlewares.addresses import AddressGuard
+from scrapy_stormlike.runtime import Runtime
+from scrapy_stormlike.settings.fetching import DNS_TTL
+from scrapy_stormlike.transport.socks import SocksEndpoint, Target
+from scrapy_stormlike.transport.tls import VerifyingPolicy
+
+if TYPE_CHECKING:
+    from scrapy import Request
+    from scrapy.crawler import Crawler
+    from scrapy.http import Response
+
+_MOST_IDLE = 4096
+
+
+def _idle_allowance() -> int:
+    files = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 512
+    return min(files // 2, _MOST_IDLE) if files > 0 else _MOST_IDLE
+
+
+class DownloadHandler(HTTP11DownloadHandler):
+    """Adds SOCKS5, connects to the address that was checked, and lets connections grow old."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        settings = crawler.settings
+        self._checked = Runtime.of(crawler).shared(AddressGuard).checked
+        self._lifetime = max(1.0, DNS_TTL(settings))
+        self._default_bind = settings.get("DOWNLOAD_BIND_ADDRESS")
+        self._connections = Connections(self, self._route, _idle_allowance())
+        if settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES") and not set_by_user(
+            settings, "DOWNLOADER_CLIENTCONTEXTFACTORY"
+        ):
+            self._connections.tls_policy = VerifyingPolicy(settings)
+        # Scrapy asks the pool for a connection before its first `await`.
+        self._request: Request | None = None
+        self._socks: tuple[str, bytes | None] | None = None
+
+    async def download_request(self, request: Request) -> Response:
+        self._request, self._socks = request, None
+        proxy = request.meta.get("proxy")
+        if not proxy or not proxy.startswith(("socks5://", "socks5h://")):
+            return await super().download_request(request)
+        # To Scrapy it must look like a direct request.
+        login = request.headers.get(b"Proxy-Authorization")
+        self._socks = request.meta.pop("proxy"), login
+        request.headers.pop(b"Proxy-Authorization", None)
+        try:
+            return await super().download_request(request)
+        finally:
+            request.meta["proxy"] = proxy
+            if login:
+                request.headers[b"Proxy-Authorization"] = login
+
+    def _route(self, key: tuple[Any, ...], endpoint: Any) -> tuple[tuple[Any, ...], Any]:
+        request, self._request = self._request, None
+        assert request is not None
+        # A busy connection would otherwise stay with a host's old address for ever.
+        key += (time.monotonic() // self._lifetime, self._socks)
+        address = self._checked.pop(request, None)
+        if request.meta.get("proxy") or not (address or self._socks):
+            return key, endpoint
+        scheme, host, port = key[:3]
+        if self._socks:
+            proxy, login = urlsplit(self._socks[0]), self._socks[1]
+            user, _, password = b64decode(login.split()[-1] if login else b"").partition(b":")
+            endpoint = SocksEndpoint(
+                self._tcp(request, proxy.hostname or "", proxy.port or 1080),
+                Target(host.decode(), port, (user, password) if login else None),
+            )
+        elif address:
+            endpoint = self._tcp(request, address, port)
+        if scheme == b"https":
+            creator = self._connections.tls_policy.creatorForNetloc(host, port)
+            endpoint = wrapClientTLS(creator, endpoint)
+        return key, endpoint
+
+    def _tcp(self, request: Request, host: str, port: int) -> Any:
+        from twisted.internet import reactor
+
+        bind = request.meta.get("bindaddress") or self._default_bind
+        kind: Any = TCP6ClientEndpoint if ":" in host else TCP4ClientEndpoint
+        timeout = request.meta.get("download_timeout") or 30
+        return kind(reactor, host, port, timeout, (bind, 0) if isinstance(bind, str) else bind)

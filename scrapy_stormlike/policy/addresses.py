@@ -1,0 +1,19 @@
+"""Which addresses belong to the public internet."""
+
+from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
+
+_NAT64 = IPv6Network("64:ff9b::/96")
+_GLOBAL_UNICAST = IPv6Network("2000::/3")
+
+
+def is_public(address: str) -> bool:
+    """False for loopback, private, link-local, shared, multicast and reserved addresses."""
+    parsed = ip_address(address)
+    if isinstance(parsed, IPv6Address):
+        if parsed in _NAT64:
+            parsed = IPv4Address(parsed.packed[-4:])
+        elif inner := parsed.ipv4_mapped or parsed.sixtofour:
+            parsed = inner
+        elif parsed not in _GLOBAL_UNICAST:
+            return False
+    return parsed.is_global and not parsed.is_multicast

@@ -1,0 +1,72 @@
+"""Looking names up as Scrapy does, and making its DNS cache forget."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from functools import lru_cache
+from ipaddress import ip_address
+from typing import TYPE_CHECKING, Self, cast
+
+from scrapy import signals
+from scrapy.exceptions import NotConfigured
+from scrapy.resolver import dnscache
+from scrapy.utils.defer import maybe_deferred_to_future
+
+from scrapy_stormlike.settings.declare import NEVER
+from scrapy_stormlike.settings.fetching import DNS_TTL
+
+if TYPE_CHECKING:
+    from scrapy.crawler import Crawler
+    from twisted.internet.interfaces import IReactorCore
+
+_SWEEPS_A_LIFETIME = 10
+
+
+@lru_cache(maxsize=10_000)
+def _is_address(host: str) -> bool:
+    try:
+        ip_address(host)
+    except ValueError:
+        return False
+    return True
+
+
+async def resolve(host: str) -> str:
+    """The address that Scrapy would connect to. Raises Twisted's `DNSLookupError`."""
+    from twisted.internet import reactor
+
+    if _is_address(host):
+        return host
+    if isinstance(cached := dnscache.get(host), str):
+        return cached
+    return await maybe_deferred_to_future(cast("IReactorCore", reactor).resolve(host))
+
+
+class DnsExpiry:
+    """An extension that drops old answers from the cache which Scrapy's resolvers share."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._ttl = DNS_TTL(crawler.settings)
+        if self._ttl == NEVER:
+            raise NotConfigured
+        self._first_seen: dict[str, float] = {}
+        self._timer: asyncio.TimerHandle | None = None
+        crawler.signals.connect(self._sweep, signals.spider_opened)
+        crawler.signals.connect(self._stop, signals.spider_closed)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    def _sweep(self) -> None:
+        now = time.monotonic()
+        self._first_seen = {name: self._first_seen.get(name, now) for name in dnscache}
+        for name in [name for name, seen in self._first_seen.items() if now - seen >= self._ttl]:
+            del dnscache[name], self._first_seen[name]
+        pause = max(0.1, self._ttl / _SWEEPS_A_LIFETIME)
+        self._timer = asyncio.get_event_loop().call_later(pause, self._sweep)
+
+    def _stop(self) -> None:
+        if self._timer:
+            self._timer.cancel()

@@ -1,0 +1,1 @@
+"""Connections: where they go, how they get there and whom they trust."""

@@ -1,0 +1,52 @@
+import ssl
+
+import trustme
+
+from tests.support.fetching import alone, probe, sent
+from tests.support.web import redirect
+
+AUTH = {"auth.AuthMiddleware": 920}
+LOGIN = {"user": "u", "password": "hunter2", "headers": {"X-Pin": "hunter2"}}
+BASIC = "Basic dTpodW50ZXIy"
+
+
+def tls():
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    trustme.CA().issue_cert("127.0.0.2").configure_cert(context)
+    return context
+
+
+def test_credentials_stay_with_their_origin(project, web):
+    home = web.site(other="ok")
+    other_host, other_port = web.site(other="ok"), web.site(other="ok", host=home.host)
+    named = web.site(other="ok", host=home.host)
+    secure = web.site(
+        {"/down": redirect(home.url("/plain"))}, other="ok", host=home.host, tls=tls()
+    )
+    home.pages |= {
+        "/": redirect("/in"),
+        "/host": redirect(other_host.url()),
+        "/port": redirect(other_port.url()),
+        "/up": redirect(secure.url()),
+    }
+    auth = {home.host: LOGIN, f"{home.host}:{named.port}": {"headers": {"X-Pin": "named"}}}
+    alone(project, AUTH, STORMLIKE_AUTH=auth, LOG_LEVEL="DEBUG")
+    urls = [*map(home.url, home.pages), secure.url("/down"), other_port.url(), named.url()]
+    results = probe(project, *urls)
+    assert sent(home, "Authorization") == [BASIC] * 5 + [None]
+    assert sent(home, "X-Pin") == ["hunter2"] * 5 + [None]
+    assert sent(secure, "Authorization") == [BASIC] * 2
+    assert (sent(named, "X-Pin"), sent(named, "Authorization")) == (["named"], [None])
+    for header in ("Authorization", "X-Pin"):
+        assert sent(other_host, header) + sent(other_port, header) == [None] * 3
+    log = project.processes[-1].log
+    assert "add that origin" in log
+    assert not any(secret in log + str(results) for secret in ("hunter2", BASIC))
+
+
+def test_a_link_from_https_to_http_gets_none(project, web):
+    secure = web.site(other="ok", tls=tls())
+    plain = web.site(other="ok", host=secure.host)
+    alone(project, AUTH, STORMLIKE_AUTH={secure.host: LOGIN})
+    probe(project, secure.url(), plain.url())
+    assert (sent(secure, "X-Pin"), sent(plain, "X-Pin")) == (["hunter2"], [None])

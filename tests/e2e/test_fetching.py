@@ -1,0 +1,134 @@
+import json
+import ssl
+
+import trustme
+
+from tests.support.fetching import sent
+from tests.support.project import wait_for
+from tests.support.web import Reply, page, redirect
+
+
+def storm(project, *urls):
+    project.spiders(f"""
+        class Site(StormSpider):
+            name = "site"
+            start_urls = {list(urls)}
+    """)
+
+
+def sitemap(*urls):
+    entries = "".join(f"<url><loc>{url}</loc></url>" for url in urls)
+    body = f'<urlset xmlns="http://www.sitemaps.org/schemas/sitemap/0.9">{entries}</urlset>'
+    return Reply(body, headers={"Content-Type": "application/xml"})
+
+
+def test_an_unreachable_robots_txt_postpones_and_a_denial_is_looked_at_again(project, web):
+    site = web.site({"/robots.txt": Reply("", 500), "/": page("/no", "/yes")}, other=page())
+    storm(project, site.url())
+    assert "robots.txt is unreachable: HTTP 500" in project.crawl("site").log
+    assert site.paths() == []
+    assert project.export()[site.url()]["status"] == "DISCOVERED"
+
+    site.pages["/robots.txt"] = "User-agent: *\nDisallow: /no"
+    process = project.start("crawl", "site", STORMLIKE_CONTINUOUS=True)
+    wait_for(lambda: "/yes" in site.paths())
+    wait_for(lambda: project.export().get(site.url("/no"), {}).get("status") == "ERROR")
+    process.stop()
+    assert site.paths() == ["/", "/yes"]
+    assert project.export()[site.url("/no")]["next_fetch"]
+
+
+def test_a_continuous_crawl_outlasts_a_503(project, web):
+    answers = iter([Reply("", 503)])
+    site = web.site({"/robots.txt": lambda hit: next(answers, "")}, other=page())
+    storm(project, site.url())
+    process = project.start("crawl", "site", STORMLIKE_CONTINUOUS=True)
+    wait_for(site.paths)
+    process.stop()
+    assert [hit.path for hit in site.hits] == ["/robots.txt", "/robots.txt", "/"]
+
+
+def test_sitemaps_survive_a_delay_a_denial_and_a_tiny_cache(project, web):
+    rules = "Sitemap: /map.xml\nUser-agent: *\nDisallow: /no\nCrawl-delay: 0.3"
+    sites = [web.site({"/robots.txt": rules}, other=page()) for _ in range(3)]
+    for site in sites:
+        site.pages["/map.xml"] = sitemap(site.url("/listed"))
+    storm(project, sites[0].url("/no"), sites[1].url(), sites[2].url())
+    project.crawl("site", STORMLIKE_ROBOTS_CACHE_SIZE=1)
+    assert [sorted(site.paths()) for site in sites] == [
+        ["/listed", "/map.xml"],
+        ["/", "/listed", "/map.xml"],
+        ["/", "/listed", "/map.xml"],
+    ]
+    assert all(item["metadata"]["foundSitemap"] == ["true"] for item in project.items())
+
+
+def test_what_stormspider_does_unasked(project, web):
+    def versioned(hit):
+        unchanged = hit.headers["If-None-Match"] == '"1"'
+        return Reply("", 304) if unchanged else Reply(page(text="same"), headers={"ETag": '"1"'})
+
+    def radio(hit):
+        yield b"HTTP/1.1 200 OK\r\nContent-Type: audio/mpeg\r\n\r\n"
+        while True:
+            yield bytes(9999)
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    trustme.CA().issue_cert("127.0.0.3").configure_cert(context)
+    inside, untrusted = web.site(other="secret"), web.site(other="ok", tls=context)
+    other = web.site({"/robots.txt": redirect(inside.url("/robots.txt"))}, other=page())
+    links = ["/versioned", "/radio", "/away", inside.url(), project.write("x", "").as_uri()]
+    site = web.site(
+        {
+            "/": page(*links, other.url("/linked")),
+            "/versioned": versioned,
+            "/radio": radio,
+            "/away": redirect(inside.url("/redirected")),
+        }
+    )
+    project.write(
+        "seeds.txt", f"{site.url()}\thttp.accept.language=cy\n{other.url()}\n{untrusted.url()}"
+    )
+    storm(project)
+    project.configure(
+        STORMLIKE_SCOPE="any", STORMLIKE_AUTH={site.host: {"headers": {"Pin": "hunter2"}}}
+    )
+    log = project.crawl("site", "-a", "seeds=seeds.txt").log
+    assert "is not trusted" in log
+    assert inside.hits == untrusted.hits == []
+    assert site.counts() == dict.fromkeys(["/", "/versioned", "/radio", "/away"], 1)
+    assert (sent(site, "Accept-Language")[0], sent(site, "Pin")) == ("cy", ["hunter2"] * 4)
+    assert sent(other, "Pin") == [None, None]
+    rows = project.export()
+    assert rows[inside.url()]["metadata"]["error.cause"] == ["private address"]
+    assert rows[site.url("/radio")]["status"] == "FETCHED"
+    assert not any(url.startswith("file:") for url in rows)
+    assert "hunter2" not in log + json.dumps([rows, project.items()])
+
+    project.command("requeue", "--all")
+    project.crawl("site", "-a", "seeds=seeds.txt")
+    assert [h.headers["If-None-Match"] for h in site.hits if h.path == "/versioned"] == [
+        None,
+        '"1"',
+    ]
+    assert project.export()[site.url("/versioned")]["status"] == "FETCHED"
+
+
+def test_a_web_page_cannot_have_a_file_downloaded(project, web):
+    site = web.site(
+        {"/": page(project.write("secret.txt", "secret").as_uri(), "/a.txt")}, other="a"
+    )
+    project.configure(
+        ITEM_PIPELINES={"scrapy.pipelines.files.FilesPipeline": 1}, FILES_STORE="files"
+    )
+    project.spiders(f"""
+        class Files(scrapy.Spider):
+            name = "files"
+            start_urls = [{site.url()!r}]
+
+            def parse(self, response):
+                links = response.css("::attr(href)").getall()
+                yield {{"file_urls": list(map(response.urljoin, links))}}
+    """)
+    project.crawl("files")
+    assert [file["url"] for file in project.items()[0]["files"]] == [site.url("/a.txt")]
