@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import inspect
 import json
-import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pkgutil import resolve_name
@@ -21,6 +20,7 @@ from scrapy_stormlike.clients.endpoint import (
     encode_login,
     http_failure,
     one_line,
+    quieten_libraries,
     tls_context,
 )
 from scrapy_stormlike.errors import ConfigError, StormlikeError, Unavailable
@@ -74,9 +74,7 @@ class ElasticsearchClient:
         engine = "OpenSearch" if url.lower().startswith("opensearch") else "Elasticsearch"
         self.server = f"{engine} at {', '.join(sorted(node.base_url for node in nodes))}"
         """For messages."""
-        # It would log every request, and at Scrapy's default level their bodies too.
-        if (logger := logging.getLogger("elastic_transport")).level == logging.NOTSET:
-            logger.setLevel(logging.ERROR)
+        quieten_libraries()
 
     def request(
         self, method: str, path: str, body: Any = None, params: Mapping[str, Any] | None = None

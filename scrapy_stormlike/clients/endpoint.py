@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import ssl
 from base64 import b64encode
@@ -79,8 +80,10 @@ class Endpoint:
             user, _, password = match["login"].partition(":")
             authorization = "Basic " + encode_login(unquote(user), unquote(password))
         numbers = {option: int(value) for option, value in options.items()}
-        return cls(scheme, list(dict.fromkeys(nodes)), match["path"], match["name"], numbers,
-                   authorization)  # fmt: skip
+        if numbers.get("shards") == 0:
+            raise invalid("shards must be at least 1")
+        nodes = list(dict.fromkeys(nodes))
+        return cls(scheme, nodes, match["path"], match["name"], numbers, authorization)
 
     @property
     def origins(self) -> list[str]:
@@ -112,6 +115,13 @@ def tls_context(settings: Source) -> ssl.SSLContext:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
     return context
+
+
+def quieten_libraries() -> None:
+    """At Scrapy's default level they would log every request, some with its body."""
+    for name, level in [("urllib3", logging.INFO), ("elastic_transport", logging.ERROR)]:
+        if (logger := logging.getLogger(name)).level == logging.NOTSET:
+            logger.setLevel(level)
 
 
 def one_line(text: Any) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import json
-import logging
 import time
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -21,6 +20,7 @@ from scrapy_stormlike.clients.endpoint import (
     Rejected,
     connection_failure,
     http_failure,
+    quieten_libraries,
     tls_context,
 )
 from scrapy_stormlike.errors import ConfigError, StorageError, Unavailable
@@ -58,9 +58,7 @@ class SolrClient:
         self._pool = urllib3.PoolManager(
             maxsize=4, retries=False, timeout=SERVER_TIMEOUT(settings), **tls
         )
-        # At Scrapy's default level it would log every request.
-        if (logger := logging.getLogger("urllib3.connectionpool")).level == logging.NOTSET:
-            logger.setLevel(logging.INFO)
+        quieten_libraries()
 
     def request(self, path: str, params: Mapping[str, Any] | None = None, body: Any = None) -> Any:
         """POST to a path such as `NAME/select`, and return the JSON answer.

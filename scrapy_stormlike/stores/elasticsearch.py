@@ -156,10 +156,12 @@ class ElasticsearchIndex(Index):
 
     def delete_matching(self, query: Query) -> None:
         # In portions, each well within the timeout.
-        params = {"conflicts": "proceed", "max_docs": 50_000, "refresh": "true"}
-        path, body = f"{self._alias}/_delete_by_query", {"query": self._query(query)}
+        params = {"conflicts": "proceed", "refresh": "true"}
+        body = {"query": self._query(query), "max_docs": 50_000}
         with self._present():
-            while self._client.request("POST", path, body, params)["total"]:
+            while self._client.request("POST", f"{self._alias}/_delete_by_query", body, params)[
+                "total"
+            ]:
                 pass
 
     def refresh(self) -> None:
