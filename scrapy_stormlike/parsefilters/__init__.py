@@ -20,6 +20,7 @@ from scrapy_stormlike.parsefilters.metadata import (
     CommaSplitter,
     DomainFilter,
     FormatFilter,
+    LanguageFilter,
     SignatureFilter,
 )
 from scrapy_stormlike.rules.base import Context
@@ -36,6 +37,7 @@ __all__ = [
     "DebugFilter",
     "DomainFilter",
     "FormatFilter",
+    "LanguageFilter",
     "LdJsonFilter",
     "LinkFilter",
     "ParseFilter",

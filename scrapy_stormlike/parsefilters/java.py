@@ -10,6 +10,7 @@ from scrapy_stormlike.parsefilters.metadata import (
     CommaSplitter,
     DomainFilter,
     FormatFilter,
+    LanguageFilter,
     SignatureFilter,
 )
 from scrapy_stormlike.rules.chains import Params
@@ -30,6 +31,12 @@ JAVA_CLASSES: dict[str, Callable[[Params], ParseFilter]] = {
         params.text("key") or "domain", params.flag("byHost", False)
     ),
     "parse.filter.LDJsonParseFilter": LdJsonFilter,
+    "parse.filter.LanguageID": lambda params: LanguageFilter(
+        key=params.text("key") or "lang",
+        threshold=params.get("minProb", 0.999),
+        skip=params.text("md.skip"),
+        extracted=params.text("extracted") or "parse.lang",
+    ),
     "parse.filter.LinkParseFilter": LinkFilter,
     "parse.filter.MD5SignatureParseFilter": lambda params: SignatureFilter(
         params.text("keyName") or "signature",

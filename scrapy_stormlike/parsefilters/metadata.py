@@ -15,7 +15,7 @@ from scrapy_stormlike.parsefilters.base import ParseFilter
 from scrapy_stormlike.rules.base import Context, Rules
 from scrapy_stormlike.rules.jsontext import parse_json, place_of
 from scrapy_stormlike.rules.matching import Pattern, PatternSet
-from scrapy_stormlike.settings.declare import strings
+from scrapy_stormlike.settings.declare import number, optional, strings
 from scrapy_stormlike.settings.filters import COLLECTIONS_FILE, COLLECTIONS_KEY
 from scrapy_stormlike.urls import domain_of, host_of
 
@@ -85,6 +85,35 @@ def _format_of(mime: str) -> str:
     if mime.startswith(("video/", "image/", "audio/")):
         return mime.partition("/")[0]
     return "other" if mime else "unknown"
+
+
+@dataclass
+class LanguageFilter(ParseFilter):
+    """Appends to `key` the text's language, or every one that is at least `threshold` probable.
+
+    It does nothing if the key `skip` is set, and trusts a language tag under the key `extracted`.
+    """
+
+    key: str = "lang"
+    threshold: float | None = None
+    skip: str | None = None
+    extracted: str | None = "parse.lang"
+
+    def open(self, context: Context) -> None:
+        from scrapy_stormlike.parsing.language import identify
+
+        try:
+            threshold = optional(number(0, 1)).read(self.threshold)
+        except (TypeError, ValueError):
+            raise ConfigError(
+                f"The probability {self.threshold!r} is not valid. Use a number from 0 to 1."
+            ) from None
+        self._identify = partial(
+            identify, key=self.key, min_prob=threshold, skip=self.skip, extracted=self.extracted
+        )
+
+    def filter(self, page: Page) -> None:
+        self._identify(page.text, page.metadata)
 
 
 class _Collections:

@@ -107,6 +107,7 @@ def test_css_appends(selector, expected):
         (LdJsonFilter({"k": "author.name"}), "not a JSON Pointer"),
         (CollectionTagger([{"name": "a"}]), "includePatterns"),
         (java("parse.filter.Nope"), "not a known filter"),
+        (java("parse.filter.LanguageID", minProb=2), "from 0 to 1"),
         (lambda: None, r"must take \(page\)"),
     ],
 )
@@ -199,6 +200,14 @@ def test_collections_match_the_whole_url(path, expected):
     assert (
         run(CollectionTagger(collections), Page(E + path)).metadata.get("collections") == expected
     )
+
+
+def test_language():
+    text = "Die Katze schläft den ganzen Tag auf dem warmen Ofen und wacht erst am Abend auf."
+    each = java("parse.filter.LanguageID", key="l", minProb=0.9, **{"md.skip": "known"})
+    cases = [({}, ["de"]), ({"known": ["x"]}, None), ({"parse.lang": ["PT-br"]}, ["pt"])]
+    for metadata, expected in cases:
+        assert run(each, Page(E, text=text, metadata=metadata)).metadata.get("l") == expected
 
 
 def test_debug_dumps_the_dom(tmp_path):

@@ -71,7 +71,8 @@ def test_substitutions_are_javas(source, substitution, text, expected):
 @pytest.mark.parametrize(
     "source",
     [
-        *[r"(", r")", r"[a", r"*a", r"a{", r"a{2,1}", r"[z-a]", r"\y", r"\p{Nonsense}", r"\k<n>", r"\3", r"(?z)", r"(?<n>a)(?<n>b)", r"\x{110000}"],
+        *re.split(" ", r"( ) [a *a a{ a{2,1} [z-a] \y \p{Nonsense} \k<n> \3 (?z) \x{110000}"),
+        "(?<n>a)(?<n>b)",
         "a\\",
         pytest.param("(" * 100_000, id="deep groups"),
         pytest.param("[" * 100_000, id="deep sets"),
@@ -104,10 +105,10 @@ def test_a_pattern_that_explodes_in_java_gets_its_answer():
     assert PatternSet([Pattern(r"^(a|aa)+$", "here")]).first("a" * 5000 + "!") is None
 
 
-TOKENS = [r"a", r"B", r".", r"\d", r"\W", r"\b", r"^", r"$", r"|", r"(", r")", r"(?i)", r"(?:", r"[", r"[^", r"]", r"&&", r"-", r"*", r"+", r"?", r"{2}", r"{1,2}", r"\Q", r"\E", r"\p{Lower}"]
+TOKENS = r"a B . \d \W \b ^ $ | ( ) (?i) (?: [ [^ ] && - * + ? {2} {1,2} \Q \E \p{Lower}"
 
 
-@given(st.lists(st.sampled_from(TOKENS), max_size=8), st.text("abAB1-&.", max_size=6))
+@given(st.lists(st.sampled_from(TOKENS.split()), max_size=8), st.text("abAB1-&.", max_size=6))
 def test_any_pattern_is_refused_clearly_or_both_engines_agree(tokens, text):
     try:
         pattern = Pattern("".join(tokens), "here")
