@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from functools import partial
 
-from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
+from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from scrapy_stormlike.parsing.directives import directives
-from scrapy_stormlike.parsing.links import Links, Resolver, collect
+from scrapy_stormlike.parsing.links import Resolver, collect, outlinks
 from scrapy_stormlike.parsing.nesting import defuse
 from scrapy_stormlike.parsing.page import TRUNCATED, Page
-from scrapy_stormlike.parsing.text import extract_text
+from scrapy_stormlike.parsing.text import extract_text, parse_visible
 from scrapy_stormlike.settings import parsing as declared
 from scrapy_stormlike.settings.declare import Source, boolean
 from scrapy_stormlike.urls import normalize, resolve
@@ -38,8 +39,8 @@ class HtmlReader:
     def read(self, page: Page, markup: bytes, charset: str, robots: set[str]) -> None:
         """Fill in `page` from its UTF-8 `markup`, and add its directives to `robots`."""
         page.markup, cut = defuse(markup)
-        # Not `page.tree`, since extracting the text changes this one.
-        tree = LexborHTMLParser(page.markup, options=LexborDocumentOptions.WO_EVENTS)
+        # Not `page.tree`, since extracting the text uses this one up.
+        tree = parse_visible(page.markup)
         base = _base(tree, page.url)
         resolver = Resolver(base, charset)
         page.title = _title(tree)
@@ -51,13 +52,18 @@ class HtmlReader:
         if not (nofollow and self._obey_nofollow):
             nodes = tree.tags("a") + tree.tags("area")
             anchors, capped = collect(
-                nodes, resolver, self._max_links, obey_nofollow=self._obey_nofollow
+                nodes,
+                resolver,
+                self._max_links,
+                obey_nofollow=self._obey_nofollow,
+                with_text=self._track_anchors and not nofollow,
             )
             frames = tree.tags("frame") if tree.body is None else []
-            for url in [later, *(resolver.resolve(f.attrs.get("src") or "") for f in frames)]:
+            sources = filter(None, (frame.attributes.get("src") for frame in frames))
+            for url in [later, *map(resolver.resolve, sources)]:
                 if url and len(anchors) < self._max_links:
                     anchors.setdefault(url, [])
-            page.find_links = Links(anchors, self._track_anchors and not nofollow)
+            page.find_links = partial(outlinks, anchors)
             if capped:
                 page.metadata[TRUNCATED] = ["links"]
         if cut:

@@ -33,7 +33,11 @@ def detect(text: str, threshold: float | None = None) -> list[str]:
     sample = _sample(text, _WINDOW)
     ranked = _ranked(sample)
     # Encoded data looks like Chinese to the fast detector.
-    if ranked and ranked[0][1] < _PROSE and ranked[0][0] not in {"zh", "ja", "ko"}:
+    if (
+        ranked
+        and ranked[0][0] not in {"zh", "ja", "ko"}
+        and (ranked[0][1] < _PROSE or _is_long_run_of_words(sample))
+    ):
         return [ranked[0][0]]
     if not (words := _words(sample)):
         return []
@@ -72,6 +76,13 @@ def _sample(text: str, window: int) -> str:
         return text
     middles = (len(text) * quarter // 4 for quarter in (1, 2, 3))
     return " ".join(text[middle - window // 2 : middle + window // 2] for middle in middles)
+
+
+def _is_long_run_of_words(text: str) -> bool:
+    if len(text) < _WINDOW:
+        return False
+    tokens = text[len(text) // 2 :][:400].split()
+    return sum(map(str.isalpha, tokens)) >= max(25, len(tokens) / 2)
 
 
 def _words(text: str) -> str:

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Container
-from dataclasses import dataclass
+from typing import TypeAlias
 from urllib.parse import quote
 
 from selectolax.lexbor import LexborNode
 
 from scrapy_stormlike.model import Outlink
+from scrapy_stormlike.parsing.text import short_text
 from scrapy_stormlike.urls import normalize, resolve
+
+Anchors: TypeAlias = dict[str, list[str]]
+"""Distinct URLs, each with the texts of the links to it."""
 
 _MAX_ANCHOR_LENGTH = 1000
 _MAX_ANCHORS = 100
@@ -43,33 +47,19 @@ class Resolver:
         return quote(query[0], _ASCII, self._charset, "xmlcharrefreplace")
 
 
-@dataclass(slots=True)
-class Links:
-    """Distinct URLs, each with the elements whose text describes it."""
-
-    anchors: dict[str, list[LexborNode]]
-    track_anchors: bool
-
-    def __call__(self, known: Container[str]) -> list[Outlink]:
-        return [self._outlink(url) for url in self.anchors if url not in known]
-
-    def _outlink(self, url: str) -> Outlink:
-        if self.track_anchors:
-            texts = [
-                text
-                for node in self.anchors[url][:_MAX_ANCHORS]
-                if (text := " ".join(node.text()[:_MAX_ANCHOR_LENGTH].split()))
-            ]
-            if texts:
-                return Outlink(url, {"anchors": texts})
-        return Outlink(url, {})
+def outlinks(anchors: Anchors, known: Container[str]) -> list[Outlink]:
+    return [
+        Outlink(url, {"anchors": [" ".join(text.split()) for text in texts]} if texts else {})
+        for url, texts in anchors.items()
+        if url not in known
+    ]
 
 
 def collect(
-    nodes: list[LexborNode], resolver: Resolver, limit: int, *, obey_nofollow: bool
-) -> tuple[dict[str, list[LexborNode]], bool]:
-    """The elements by the URL they lead to, and whether `limit` left any out."""
-    anchors: dict[str, list[LexborNode]] = {}
+    nodes: list[LexborNode], resolver: Resolver, limit: int, *, obey_nofollow: bool, with_text: bool
+) -> tuple[Anchors, bool]:
+    """Where the elements lead, and whether `limit` left any out."""
+    anchors: Anchors = {}
     resolved: dict[str, str | None] = {}
     for node in nodes:
         attributes = node.attributes
@@ -80,20 +70,27 @@ def collect(
         if nofollow and obey_nofollow:
             continue
         href = attributes["href"] or ""
-        if "#" in href and (before := href.partition("#")[0])[-1:] > " ":
-            href = before
-        elif href[:1] == "#":
-            href = ""
+        if "#" in href:
+            before = href.partition("#")[0]
+            # A space before the fragment counts, whereas a final one would be trimmed.
+            if not before or before[-1] > " ":
+                href = before
         if href in resolved:
             url = resolved[href]
         else:
             url = resolved[href] = resolver.resolve(href)
         if url is None:
             continue
-        if url not in anchors:
+        texts = anchors.get(url)
+        if texts is None:
             if len(anchors) == limit:
                 return anchors, True
-            anchors[url] = []
-        if not nofollow:
-            anchors[url].append(node)
+            texts = anchors[url] = []
+        if (
+            with_text
+            and not nofollow
+            and len(texts) < _MAX_ANCHORS
+            and (text := short_text(node).strip())
+        ):
+            texts.append(text[:_MAX_ANCHOR_LENGTH])
     return anchors, False

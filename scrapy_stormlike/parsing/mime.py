@@ -98,7 +98,7 @@ def _markup_type(root: str, head: bytes, sniffed: str, hint: str) -> str:
         return hint
     if root == "html":
         return XHTML if sniffed == "text/xml" else HTML
-    if hint.endswith("xml"):
+    if hint.endswith("xml") or hint == "text/markdown":
         return hint
     if sniffed == HTML:
         return HTML

@@ -10,6 +10,7 @@ MAX_TAGS = 500_000
 _MAX_OPEN_FORMATTING = 8
 
 _TAG = re.compile(rb"<(/?)([a-zA-Z][^\s/<>]*)")
+_SELF_CLOSED = re.compile(rb"[^<>]*/>")
 _NEVER_NESTED = frozenset(
     b"a area base body br caption col colgroup embed head hr html iframe img input link meta p "
     b"param script source style tbody td textarea tfoot th thead title tr track wbr".split()
@@ -27,7 +28,7 @@ _FORMATTING = frozenset(b"b big code em font i nobr s small strike strong tt u".
 def defuse(markup: bytes) -> tuple[bytes, bool]:
     """`markup` with too deep elements emptied into their parents, and whether it was also cut."""
     tags = markup.count(b"<")
-    if tags <= 500 or (tags <= 10_000 and tags - 2 * markup.count(b"</") <= 500):
+    if tags <= 1500 or (tags <= 10_000 and tags - 2 * markup.count(b"</") <= 500):
         return markup, False
     stack: list[bytes] = []
     unclosed: defaultdict[bytes, int] = defaultdict(int)
@@ -38,7 +39,8 @@ def defuse(markup: bytes) -> tuple[bytes, bool]:
             end = tag.start()
             break
         name = tag[2].lower()
-        if name in _NEVER_NESTED:
+        # Inside SVG and MathML every element nests.
+        if name in _NEVER_NESTED and not (unclosed[b"svg"] or unclosed[b"math"]):
             continue
         if tag[1]:
             if not unclosed[name]:
@@ -52,6 +54,8 @@ def defuse(markup: bytes) -> tuple[bytes, bool]:
             else:
                 pieces += [markup[copied : tag.start()], b"<wbr"]
                 copied = tag.end()
+        elif name in {b"svg", b"math"} and _SELF_CLOSED.match(markup, tag.end()):
+            continue
         elif len(stack) >= MAX_DEPTH:
             pieces += [markup[copied : tag.start()], b"<br"]
             copied = tag.end()

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
 _BLOCK_NAMES = (
-    "address article aside blockquote br button caption center dd details dialog dir div dl dt "
-    "fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 header hgroup hr legend li main menu "
-    "nav noscript ol optgroup option p pre section select summary table td textarea th ul"
+    "address article aside blockquote body br button caption center dd details dialog dir div "
+    "dl dt fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 header hgroup hr legend li "
+    "main menu nav noscript ol optgroup option p pre section select summary table td textarea th ul"
 )
 _HIDDEN = ["script", "style", "iframe", "noembed", "noframes"]
 _blank = LexborHTMLParser("")
@@ -24,7 +25,7 @@ def collapse(text: str) -> str:
     """`text` on one line. For long texts this is several times faster than `split`."""
     for space in "\n\t\r\f\xa0":
         text = text.replace(space, " ")
-    return _SPACES.sub(" ", text).strip()
+    return (_SPACES.sub(" ", text) if "  " in text else text).strip()
 
 
 def clean(text: str) -> str:
@@ -35,25 +36,43 @@ def clean(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
+def parse_visible(markup: bytes) -> LexborHTMLParser:
+    """The tree, without the elements whose content is never shown."""
+    tree = LexborHTMLParser(markup, options=LexborDocumentOptions.WO_EVENTS)
+    tree.strip_tags(_HIDDEN)
+    return tree
+
+
+def short_text(node: LexborNode) -> str:
+    """The text of a small element such as a link, not yet collapsed."""
+    text = node.text()
+    spaced = node.text(True, " ")
+    if spaced != text and any(inner.tag_id in _BLOCKS for inner in node.traverse()):
+        return spaced
+    return text
+
+
 def extract_text(tree: LexborHTMLParser, include: Sequence[str], exclude: Sequence[str]) -> str:
-    """The text, with a space between blocks. This changes the tree; its nodes stay usable."""
+    """The text, with a space between blocks. This uses up the tree."""
     body = tree.body
     if body is None:
         return ""
-    body.strip_tags(_HIDDEN)
     parts = next(filter(None, map(tree.css, include)), [body])
     for selector in exclude:
         for node in tree.css(selector):
             if node.tag == "html":
                 return ""
             node.remove(recursive=False)
-    for node in [node for node in body.traverse() if node.tag_id in _BLOCKS]:
-        node.insert_before(" ")
-        node.insert_after(" ")
     if include or exclude:
         parts = _outermost(parts)
     preformatted = bool(tree.tags("pre"))
-    texts = (_keeping_pre(part) if preformatted else collapse(part.text()) for part in parts)
+    texts = []
+    for part in parts:
+        # Once inline elements are dissolved, text nodes are apart only where blocks part them.
+        for node in [n for n in islice(part.traverse(), 1, None) if n.tag_id not in _BLOCKS]:
+            node.unwrap(True)
+        part.merge_text_nodes()
+        texts.append(_keeping_pre(part) if preformatted else collapse(part.text(separator=" ")))
     return "\n".join(filter(None, texts))
 
 
@@ -72,14 +91,14 @@ def _outermost(nodes: list[LexborNode]) -> list[LexborNode]:
 
 def _keeping_pre(part: LexborNode) -> str:
     if part.tag == "pre":
-        return part.text().strip()
+        return part.text(separator="\n").strip()
     kept = []
     nested: set[int] = set()
     for node in part.css("pre"):
         if node.mem_id not in nested:
             nested.update(inner.mem_id for inner in node.css("pre"))
-            kept.append(node.text().strip("\n"))
+            kept.append(node.text(separator="\n").strip("\n"))
             node.insert_before(_PLACEHOLDER)
             node.remove(recursive=False)
-    around = collapse(part.text()).split(_PLACEHOLDER)
+    around = collapse(part.text(separator=" ")).split(_PLACEHOLDER)
     return "".join(text + pre for text, pre in zip(around, [*kept, ""], strict=True)).strip()

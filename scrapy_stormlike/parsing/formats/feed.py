@@ -10,9 +10,11 @@ from typing import Any
 import feedparser
 
 from scrapy_stormlike.errors import StormlikeError
+from scrapy_stormlike.parsing.dates import epoch_ms
 from scrapy_stormlike.parsing.text import clean
-from scrapy_stormlike.parsing.xml import unescape
+from scrapy_stormlike.parsing.xml import tags, unescape
 
+MAX_DEPTH = 5000
 _MAX_LENGTH = 10_000
 _PROLOG = re.compile(r".*?(?=<(?:\w+:)?(?:rss|feed|rdf)[\s>])", re.S | re.I)
 _CDATA_OR_AMPERSAND = re.compile(r"<!\[CDATA\[.*?(?:\]\]>|\Z)|&(?:#?\w{1,32};)?", re.S)
@@ -25,6 +27,7 @@ def read(body: bytes) -> dict[str, Any]:
     if not prolog:
         raise StormlikeError("it is neither RSS nor Atom")
     mended = _CDATA_OR_AMPERSAND.sub(_mend, text[prolog.end() :])
+    _check_depth(mended)
     # Anything but a stream would be taken for a URL or file name to open.
     feed = feedparser.parse(
         io.BytesIO(mended.encode()),
@@ -43,6 +46,14 @@ def read(body: bytes) -> dict[str, Any]:
         if (link := _link(entry))
     ]
     return {"title": " ".join(_text(feed.feed, "title").split()), "entries": entries}
+
+
+def _check_depth(text: str) -> None:
+    depth = 0
+    for tag in tags([text]):
+        depth += -1 if tag.closing else not tag.rest.endswith("/")
+        if depth > MAX_DEPTH:
+            raise StormlikeError(f"its elements are nested more than {MAX_DEPTH} deep")
 
 
 def _mend(found: re.Match[str]) -> str:
@@ -71,4 +82,7 @@ def _link(entry: Any) -> str:
 
 def _published(entry: Any) -> int | None:
     date = entry.get("published_parsed") or dict.get(entry, "updated_parsed")
-    return calendar.timegm(date) * 1000 if date and date.tm_year >= 1970 else None
+    if date:
+        return calendar.timegm(date) * 1000 if date.tm_year >= 1970 else None
+    # feedparser gives up on a weekday in another language.
+    return epoch_ms(entry.get("published", "").rpartition(",")[2])

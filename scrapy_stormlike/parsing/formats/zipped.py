@@ -9,13 +9,12 @@ from urllib.parse import unquote
 from zipfile import ZipFile
 
 from lxml import etree
-from selectolax.lexbor import LexborHTMLParser
 
 from scrapy_stormlike.errors import StormlikeError
 from scrapy_stormlike.parsing.charset import charset_of, to_utf8
 from scrapy_stormlike.parsing.formats import Content, open_zip
 from scrapy_stormlike.parsing.nesting import defuse
-from scrapy_stormlike.parsing.text import extract_text
+from scrapy_stormlike.parsing.text import extract_text, parse_visible
 
 _DUBLIN_CORE = "{http://purl.org/dc/elements/1.1/}"
 _TEXT = "{urn:oasis:names:tc:opendocument:xmlns:text:1.0}"
@@ -82,6 +81,6 @@ def read_epub(body: bytes) -> Content:
 
 
 def read_html(markup: bytes) -> Content:
-    tree = LexborHTMLParser(defuse(_SELF_CLOSED.sub(b"", markup))[0])
+    tree = parse_visible(defuse(_SELF_CLOSED.sub(b"", markup))[0])
     links = [node.attributes.get("href") or "" for node in tree.tags("a")]
     return Content(extract_text(tree, [], []), links)
