@@ -32,6 +32,10 @@ KINDS = {
     "monthly": (0.30, 30 * DAY),
     "yearly": (0.40, 365 * DAY),
 }
+SCHEDULES = {
+    "adaptive, defaults": {},
+    "adaptive, 12 h to 3 d": {"ADAPTIVE_MIN_INTERVAL": "12h", "ADAPTIVE_MAX_INTERVAL": "3d"},
+}
 
 
 @dataclass
@@ -95,7 +99,7 @@ def describe(name: str, site: list[Page], results: list[Result]) -> str:
     shares = [fmean(result.freshness for result in results), *by_kind]
     counts = [sum(r.fetches for r in results), sum(r.changes_seen for r in results)]
     cells = [f"{count:,}" for count in counts] + [f"{share:.1%}" for share in shares]
-    return f"{name:<30}" + "".join(f"{cell:>9}" for cell in cells)
+    return f"{name:<22}" + "".join(f"{cell:>9}" for cell in cells)
 
 
 def main() -> None:
@@ -106,15 +110,15 @@ def main() -> None:
     args = parser.parse_args()
     start, end = args.warm_up * DAY, (args.warm_up + args.days) * DAY
     site = make_site(args.pages, end)
-    print(" " * 30 + "".join(f"{x:>9}" for x in ["fetches", "changes", "fresh", *KINDS]))
-    for shortest in ("1h", "1d"):
-        adaptive = crawl(site, start, end, ADAPTIVE=True, ADAPTIVE_MIN_INTERVAL=shortest)
+    print(" " * 22 + "".join(f"{x:>9}" for x in ["fetches", "changes", "fresh", *KINDS]))
+    for name, settings in SCHEDULES.items():
+        adaptive = crawl(site, start, end, ADAPTIVE=True, **settings)
         interval = (end - start) * len(site) / sum(result.fetches for result in adaptive)
         # Spread over a whole interval, the pages' fetches add up to the same number.
         dice = random.Random(2)
         spread = [Page(p.kind, start - dice.randrange(int(interval)), p.changes) for p in site]
         fixed = crawl(spread, start, end, FETCH_INTERVAL=interval / 1000)
-        print(describe(f"adaptive, at least {shortest} apart", site, adaptive))
+        print(describe(name, site, adaptive))
         print(describe(f"fixed, {interval / HOUR:.0f} h apart", site, fixed))
 
 

@@ -12,6 +12,6 @@ _REINDEX = "scrapy_stormlike.downloadermiddlewares.reindex.ReindexMiddleware"
 def install(settings: BaseSettings, ready_made: bool) -> None:
     if INDEX_URL(settings):
         add_component(settings, "ITEM_PIPELINES", f"{_PIPELINES}.index.IndexPipeline", 990)
-        add_component(settings, "DOWNLOADER_MIDDLEWARES", _REINDEX, 40)
+        add_component(settings, "DOWNLOADER_MIDDLEWARES", _REINDEX, 725)
     else:
         add_component(settings, "ITEM_PIPELINES", f"{_PIPELINES}.changes.ChangePipeline", 990)

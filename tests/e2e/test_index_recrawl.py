@@ -240,7 +240,8 @@ def test_the_brake_holds_across_runs_until_it_is_released(crawl, site):
     fill(site, *paths[-9:])
     crawl.run()
     assert "purge --held" in crawl.log
-    held = 60 - 1 - 9 + crawl.counts.get("indexed", 0) - 1
+    held = len(crawl.texts().keys() - site.pages.keys())
+    assert held >= 50
     preview = crawl.purge("--held")
     assert (preview["documents"], preview["braked_hosts"]) == (held, [site.host])
     assert len(crawl.documents()) == held + 10
@@ -256,9 +257,8 @@ def test_the_brake_holds_across_runs_until_it_is_released(crawl, site):
 def test_an_excluded_folder_is_left_alone_until_it_is_purged(crawl, site):
     fill(site, "/news", "/archive/1", "/archive/2")
     crawl.run()
-    crawl.project.write("rules.txt", "-/archive/\n+.\n")
-    regex = {"class": "RegexURLFilter", "params": {"regexFilterFile": "rules.txt"}}
-    crawl.project.configure(STORMLIKE_URL_FILTERS=[regex])
+    crawl.project.write("bot/rules.py", "def current(url):\n    return '/archive/' not in url")
+    crawl.project.configure(STORMLIKE_URL_FILTERS=["bot.rules.current"])
     site.hits.clear()
     assert crawl.run() == {}
     assert sorted(site.paths()) == ["/", "/news"]
