@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from scrapy.crawler import Crawler
 
     from scrapy_stormlike.frontier.link import StoreLink
+    from scrapy_stormlike.frontier.worker import Frontier
 
 METADATA_KEY = "stormlike_metadata"
 
@@ -23,7 +24,14 @@ current_visit: ContextVar[Visit | None] = ContextVar("current_visit", default=No
 """The visit on whose behalf code runs: in middlewares, callbacks, pipelines and their signals.
 It is None under another scheduler, and for what `start()` yields."""
 
+current_links: ContextVar[Container[str]] = ContextVar("current_links", default=())
+
 _visits: WeakKeyDictionary[Request, Visit] = WeakKeyDictionary()
+
+
+def known_links() -> Container[str]:
+    """URLs for which our scheduler would now drop a plain GET request as a duplicate."""
+    return current_links.get()
 
 
 def visit_of(request: Request) -> Visit:
@@ -49,6 +57,8 @@ class Runtime:
         self._shared: dict[Callable[[Crawler], Any], Any] = {}
         self.store: StoreLink | None = None
         """Set by our scheduler before pipelines open, and usable until `spider_closed` is over."""
+        self.frontier: Frontier | None = None
+        self.seed_hosts: set[str] = set()
         self.crawl = ""
         self.worker = ""
         self.visit_listeners: list[Callable[[Visit], None]] = []

@@ -25,6 +25,8 @@ from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.stores import open_store
 from scrapy_stormlike.stores.base import Store
 
+READY_MADE_NAME = "stormlike"
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -90,6 +92,24 @@ class Context:
         if not choices:
             raise ConfigError("No crawl is stored here. Start one, or name one with --crawl.")
         raise ConfigError("Choose a crawl with --crawl:\n  " + "\n  ".join(choices))
+
+    @property
+    def ready_made_crawl(self) -> str:
+        """The crawl that `scrapy stormlike crawl` makes by default."""
+        return crawl_name(self.project, READY_MADE_NAME, {})
+
+    def default_to_ready_made(self) -> None:
+        """For commands that may come first: with nothing to choose from, mean that crawl."""
+        if not (self.asked_crawl or self._stored or self._planned):
+            self.asked_crawl = self.ready_made_crawl
+
+    @property
+    def index_settings(self) -> Settings:
+        """Settings that lead to the index. One that is named outright needs no crawl."""
+        is_named = self.project.get("STORMLIKE_INDEX_URL") and not self.asked_crawl
+        if is_named and len(self._stored or self._planned) != 1:
+            return self.settings_for(StormSpider)
+        return self.settings
 
     def require_stored(self) -> None:
         """Refuse a crawl that has nothing stored, since that is mostly a mistyped name."""

@@ -1,6 +1,10 @@
 """Politeness."""
 
+import re
+from typing import Any
+
 from scrapy_stormlike.settings.declare import (
+    Kind,
     Setting,
     boolean,
     choice,
@@ -10,6 +14,14 @@ from scrapy_stormlike.settings.declare import (
     optional,
 )
 
+
+def _limits_by_pattern(value: Any) -> list[tuple[re.Pattern[str], int]]:
+    try:
+        return [(re.compile(key), integer(1).read(n)) for key, n in mapping.read(value).items()]
+    except re.error as error:
+        raise ValueError(str(error)) from None
+
+
 QUEUE_MODE = Setting(
     "QUEUE_MODE",
     choice("host", "domain", "ip"),
@@ -18,7 +30,7 @@ QUEUE_MODE = Setting(
 )
 QUEUE_CONCURRENCY = Setting(
     "QUEUE_CONCURRENCY",
-    mapping,
+    Kind("dict", 'a dict such as {".*[.]example[.]org": 4}', _limits_by_pattern),
     {},
     "Concurrency by a pattern that matches the whole queue name. `DOWNLOAD_SLOTS` wins over it.",
 )
@@ -41,7 +53,7 @@ DELAY_FORCE = Setting("DELAY_FORCE", boolean, True, "A Crawl-delay never shorten
 PAUSE = Setting(
     "PAUSE",
     duration,
-    "2s",
+    "1s",
     "A host's pause after a 429 or 503 without Retry-After. It doubles with each one in a row.",
 )
 MAX_PAUSE = Setting("MAX_PAUSE", duration, "1h", "The cap on that growing pause.")

@@ -83,6 +83,9 @@ class Store(ABC):
     """How far workers may disagree on `now`. The store waits this much longer before it hands
     out a host that another owner had, whether expired or released with a `not_before`."""
 
+    selective: bool = False
+    """Whether `read` leaves rows out, because the user gave this worker a native query."""
+
     @abstractmethod
     def now(self) -> int:
         """The time, by the server's clock where it tells it."""
@@ -131,7 +134,9 @@ class Store(ABC):
         """Lease, for `ttl`, up to `limit` free hosts that have a row with `due <= cutoff`.
 
         A host is free if it has no valid lease and its `not_before` has passed. Those that have
-        waited longest come first. Parked hosts are left out unless `parked`.
+        waited longest come first. Parked hosts are left out unless `parked`. A host whose lease ran
+        out is handed out even with nothing due, so that it gets released. `parked`, `not_before`
+        and `state` come as they were stored.
         """
 
     @abstractmethod
@@ -140,7 +145,7 @@ class Store(ABC):
 
     @abstractmethod
     def renew(self, leases: Sequence[Lease], *, ttl: int) -> set[str]:
-        """Extend and store the leases, expired or not. Return the hosts claimed again since."""
+        """Extend and store the leases, expired or not. Return the hosts lost or released."""
 
     @abstractmethod
     def release(self, leases: Sequence[Lease]) -> None:

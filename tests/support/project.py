@@ -25,6 +25,8 @@ class Process:
     def __init__(self, command, folder, name, stdin=None):
         self._out, self._log = folder / f"{name}.out", folder / f"{name}.log"
         env = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
+        # Scrapy's cookie middleware would download the public suffix list.
+        env["TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS"] = ""
         with self._out.open("wb") as out, self._log.open("wb") as log:
             self.popen = subprocess.Popen(
                 command, cwd=folder, env=env, stdin=subprocess.PIPE, stdout=out, stderr=log,

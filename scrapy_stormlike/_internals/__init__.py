@@ -1,0 +1,21 @@
+"""All that touches Scrapy's private attributes. Each module checks for them before use."""
+
+from __future__ import annotations
+
+from operator import attrgetter
+
+import scrapy
+
+from scrapy_stormlike.errors import ConfigError
+
+
+def require(owner: object, *paths: str) -> None:
+    for path in paths:
+        try:
+            attrgetter(path)(owner)
+        except AttributeError:
+            raise ConfigError(
+                f"Scrapy {scrapy.__version__} has no {type(owner).__name__}.{path}, which this "
+                "version of scrapy-stormlike relies on. Upgrade scrapy-stormlike, or install an "
+                "earlier Scrapy."
+            ) from None

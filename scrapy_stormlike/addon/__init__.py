@@ -1,0 +1,64 @@
+"""The one line in settings.py."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Self
+
+from scrapy_stormlike import settings as declarations
+from scrapy_stormlike._internals.startup import in_one_off_command, spider_arguments
+from scrapy_stormlike.addon import scheduling
+from scrapy_stormlike.addon.wiring import suggest
+from scrapy_stormlike.identity import crawl_name
+from scrapy_stormlike.runtime import Runtime
+from scrapy_stormlike.settings.crawl import CONF
+from scrapy_stormlike.spider import StormSpider
+
+if TYPE_CHECKING:
+    from scrapy import Spider
+    from scrapy.crawler import Crawler
+    from scrapy.settings import BaseSettings
+
+_FETCHING = ("scheduling", "fetching", "parsing", "filtering", "browser")
+_KEEPING = ("indexing", "archiving", "monitoring", "feeders")
+
+
+def configure(
+    settings: BaseSettings, spider: type[Spider], *, components: bool = True, keep: bool = True
+) -> None:
+    """Check the settings and add ours. Without `keep`, nothing that stores is enabled."""
+    ready_made = issubclass(spider, StormSpider)
+    declarations.check(settings, list(settings))
+    if CONF(settings):
+        import_module(f"{__name__}.conf").install(settings, ready_made)
+        declarations.check(settings, list(settings))
+    if ready_made:
+        for name, setting in declarations.declared().items():
+            if setting.storm_default is not None:
+                suggest(settings, name, setting.storm_default)
+    if components:
+        for area in _FETCHING + (_KEEPING if keep else ()):
+            if find_spec(f"{__name__}.{area}"):
+                import_module(f"{__name__}.{area}").install(settings, ready_made)
+
+
+class Addon:
+    """Makes a project's crawls durable, polite and shared among workers."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    def update_settings(self, settings: BaseSettings) -> None:
+        crawler = self._crawler
+        spider = crawler.spidercls if crawler.spider is None else type(crawler.spider)
+        is_crawl = not (in_one_off_command() or getattr(spider, "_stormlike_one_off", False))
+        configure(settings, spider, keep=is_crawl)
+        if is_crawl:
+            scheduling.install_scheduler(settings, issubclass(spider, StormSpider))
+            name = (crawler.spider or spider).name
+            Runtime.of(crawler).crawl = crawl_name(settings, name, spider_arguments(crawler) or {})

@@ -1,0 +1,63 @@
+"""Wiring of the scheduler and of politeness."""
+
+import logging
+
+from scrapy.settings import BaseSettings, default_settings
+from scrapy.utils.misc import load_object
+
+from scrapy_stormlike.addon.wiring import add_component, set_by_user, suggest
+from scrapy_stormlike.errors import ConfigError
+
+logger = logging.getLogger(__name__)
+
+_SCHEDULER = "scrapy_stormlike.scheduler.Scheduler"
+_MIDDLEWARES = "scrapy_stormlike.downloadermiddlewares"
+_PLAIN_DUPEFILTERS = (
+    "scrapy.dupefilters.BaseDupeFilter",
+    "scrapy.dupefilters.RFPDupeFilter",
+    "scrapy_redis.dupefilter.RFPDupeFilter",
+)
+
+
+def install(settings: BaseSettings, ready_made: bool) -> None:
+    # A random delay may undercut the stated one.
+    if hasattr(default_settings, "DOWNLOAD_DELAY_JITTER"):
+        suggest(settings, "DOWNLOAD_DELAY_JITTER", 0)
+    else:
+        suggest(settings, "RANDOMIZE_DOWNLOAD_DELAY", False)
+    # Scrapy starts this many tasks for every response, whatever it yields.
+    suggest(settings, "CONCURRENT_ITEMS", 1 if ready_made else 8)
+    if ready_made:
+        suggest(settings, "ROBOTSTXT_OBEY", True)
+        suggest(settings, "DOWNLOAD_DELAY", 1)
+        suggest(settings, "CONCURRENT_REQUESTS_PER_DOMAIN", 1)
+        suggest(settings, "CONCURRENT_REQUESTS", 64)
+        suggest(settings, "DOWNLOAD_TIMEOUT", 60)
+    group = "DOWNLOADER_MIDDLEWARES"
+    add_component(settings, group, f"{_MIDDLEWARES}.pause.PauseMiddleware", 560)
+    # After the cache, whose answers need no delay. Else before the stats, which count as sent.
+    order = 950 if settings.getbool("HTTPCACHE_ENABLED") else 840
+    add_component(settings, group, f"{_MIDDLEWARES}.politeness.PolitenessMiddleware", order)
+
+
+def install_scheduler(settings: BaseSettings, ready_made: bool) -> None:
+    settings.set("SCHEDULER", _SCHEDULER, "addon")
+    if not issubclass(load_object(settings["SCHEDULER"]), load_object(_SCHEDULER)):
+        problem = f"SCHEDULER = {settings['SCHEDULER']!r} takes the place of scrapy-stormlike's"
+        if ready_made:
+            raise ConfigError(f"{problem}, which StormSpider needs. Remove that setting.")
+        logger.warning(
+            "%s, so this crawl does not survive a kill, recrawl or share work through the status "
+            "store. Remove that setting to have all that.",
+            problem,
+        )
+        return
+    dupefilter = settings["DUPEFILTER_CLASS"]
+    if isinstance(dupefilter, type):
+        dupefilter = f"{dupefilter.__module__}.{dupefilter.__name__}"
+    if set_by_user(settings, "DUPEFILTER_CLASS") and dupefilter not in _PLAIN_DUPEFILTERS:
+        logger.warning(
+            "DUPEFILTER_CLASS = %r is not used, since the status store finds duplicates. Set "
+            "REQUEST_FINGERPRINTER_CLASS to say which requests are the same.",
+            dupefilter,
+        )

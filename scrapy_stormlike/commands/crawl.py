@@ -1,0 +1,101 @@
+"""Crawl from seeds with StormSpider, into a SQLite index unless another is set."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from typing import Any
+
+from scrapy.crawler import AsyncCrawlerProcess
+from scrapy.settings import Settings
+
+from scrapy_stormlike.addon.wiring import set_by_user
+from scrapy_stormlike.commands.context import READY_MADE_NAME, Context
+from scrapy_stormlike.commands.progress import Progress, summary_lines
+from scrapy_stormlike.commands.workers import is_worker, stop_with_supervisor, supervise
+from scrapy_stormlike.errors import ConfigError, StormlikeError
+from scrapy_stormlike.frontier.overview import overview
+from scrapy_stormlike.identity import data_folder, status_url
+from scrapy_stormlike.scheduler import FAILED
+from scrapy_stormlike.seeds import find_sources, read_seeds
+from scrapy_stormlike.settings.crawl import CONTINUOUS, CRAWL
+from scrapy_stormlike.settings.indexing import INDEX_URL
+from scrapy_stormlike.spider import StormSpider
+from scrapy_stormlike.stores import open_store
+from scrapy_stormlike.urls import digest
+
+
+class ReadyMade(StormSpider):
+    name = READY_MADE_NAME
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "seeds", nargs="*", metavar="SEED", help="a URL, a file or glob of seed lines, or -"
+    )
+    parser.add_argument("--workers", type=int, default=1, metavar="N", help="run N processes")
+
+
+def _settings(context: Context, crawl: str) -> Settings:
+    settings = context.project.copy()
+    settings.set(CRAWL.full_name, crawl, "cmdline")
+    if not set_by_user(settings, "LOG_LEVEL"):
+        settings.set("LOG_LEVEL", "WARNING", "command")
+    settings.set("TELNETCONSOLE_ENABLED", False, "command")
+    if context.settings_for(ReadyMade).get(INDEX_URL.full_name) is None:
+        name = "index.db" if crawl == context.ready_made_crawl else f"index-{digest(crawl)[:8]}.db"
+        settings.set(INDEX_URL.full_name, f"sqlite:///{data_folder() / name}", "command")
+    return settings
+
+
+def _check_seeds(sources: list[str]) -> None:
+    problems: list[str] = []
+    if "-" not in sources and next(read_seeds(sources, problems.append), None) is None:
+        raise ConfigError(" ".join(["There is no valid seed.", *problems[:3]]))
+
+
+def run(context: Context, args: argparse.Namespace) -> None:
+    if args.workers < 1:
+        raise ConfigError(f"--workers {args.workers} is not valid. Use 1 or more.")
+    crawl = context.asked_crawl or context.ready_made_crawl
+    settings = _settings(context, crawl)
+    sources = find_sources(args.seeds, settings)
+    final = context.settings_for(ReadyMade)
+
+    def state() -> dict[str, Any]:
+        with open_store(status_url(final), crawl, final) as store:
+            return overview(store)
+
+    if sources:
+        _check_seeds(sources)
+    elif not CONTINUOUS(final) and not state()["total"]:
+        raise ConfigError("Give a URL, or a file of seed lines, to start from.")
+    if args.workers > 1 and not is_worker():
+        if "-" in sources:
+            raise ConfigError("Workers cannot share standard input. Inject from it first.")
+        with Progress(sys.stderr) as progress:
+            supervise(args.workers, lambda: progress.show_store(state))
+        stats = {}
+    else:
+        stats = _crawl(settings, sources)
+    if not is_worker():
+        result = {"crawl": crawl, **state()}
+        context.report(result, lambda: summary_lines(result, stats))
+
+
+def _crawl(settings: Settings, sources: list[str]) -> dict[str, Any]:
+    if is_worker():
+        stop_with_supervisor()
+    process = AsyncCrawlerProcess(settings)
+    crawler = process.create_crawler(ReadyMade)
+    with Progress(sys.stderr, enabled=not is_worker()) as progress:
+        progress.follow(crawler)
+        task = process.crawl(crawler, seeds=sources)
+        process.start()
+    if task.done() and not task.cancelled() and (error := task.exception()) is not None:
+        raise error
+    assert crawler.stats is not None
+    stats = crawler.stats.get_stats()
+    if stats.get("finish_reason") == FAILED:
+        raise StormlikeError("The crawl stopped early, for the reason above.")
+    return stats

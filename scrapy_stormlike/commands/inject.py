@@ -1,0 +1,50 @@
+"""Add seeds to a crawl, whether or not it is running."""
+
+import argparse
+import sys
+
+from scrapy_stormlike.commands.context import Context
+from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike.frontier.records import read_run
+from scrapy_stormlike.frontier.seeding import SeedHosts, name_queues, quick_queue_namer, seed_row
+from scrapy_stormlike.frontier.writes import batches, write_discoveries
+from scrapy_stormlike.policy.transitions import Transitions
+from scrapy_stormlike.seeds import find_sources, read_seeds
+
+_BATCH = 5000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "seeds", nargs="+", metavar="SEED", help="a URL, a file or glob of seed lines, or -"
+    )
+
+
+def run(context: Context, args: argparse.Namespace) -> None:
+    context.default_to_ready_made()
+    settings = context.settings
+    transitions, queue_of, scope = Transitions(settings), quick_queue_namer(settings), SeedHosts()
+    counts = {"added": 0, "known": 0, "skipped": 0}
+
+    def skip(message: str) -> None:
+        counts["skipped"] += 1
+        print(message, file=sys.stderr)
+
+    sources = find_sources(args.seeds, settings)
+    with context.open_store() as store:
+        schedule = read_run(store).schedule(store)
+        for seeds in batches(read_seeds(sources, skip), _BATCH):
+            new = [seed_row(seed, queue_of(seed.url), transitions, schedule) for seed in seeds]
+            name_queues(new)
+            scope.add(store, (seed.url for seed in seeds))
+            added, _ = write_discoveries(
+                store, {row.key: row for row in new}, transitions, schedule
+            )
+            counts["added"] += len(added)
+            counts["known"] += len(seeds) - len(added)
+    if counts["skipped"] and not counts["added"] + counts["known"]:
+        raise ConfigError("None of the seeds is valid.")
+    context.report(
+        {"crawl": context.crawl, **counts},
+        lambda: [f"{context.crawl}: " + ", ".join(f"{n:,} {what}" for what, n in counts.items())],
+    )

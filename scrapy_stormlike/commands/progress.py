@@ -1,0 +1,118 @@
+"""A crawl's progress on a terminal, and its summary."""
+
+from __future__ import annotations
+
+import logging
+import shlex
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, Self, TextIO
+
+from scrapy import signals
+from scrapy.crawler import Crawler
+from scrapy.utils.asyncio import create_looping_call
+
+from scrapy_stormlike.commands.status import when
+from scrapy_stormlike.errors import Unavailable
+from scrapy_stormlike.model import Status
+
+_CLEAR_LINE = "\r\x1b[K"
+_EVERY = 0.5
+
+
+def _visits(stats: dict[str, Any], *statuses: Status) -> int:
+    return sum(stats.get(f"stormlike/status/{status}", 0) for status in statuses)
+
+
+def _clock(seconds: float) -> str:
+    minutes, seconds = divmod(int(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+
+
+class Progress:
+    """One line that redraws itself, and makes way for log messages."""
+
+    def __init__(self, stream: TextIO, *, enabled: bool = True) -> None:
+        self._stream = stream
+        self._enabled = enabled and stream.isatty()
+        self._began = time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._write("")
+
+    def follow(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        if self._enabled:
+            crawler.signals.connect(self._start, signals.spider_opened)
+
+    def _start(self) -> None:
+        for handler in logging.root.handlers:
+            handler.addFilter(self._make_way)
+        self._timer = create_looping_call(self._show_stats)
+        self._timer.start(_EVERY)
+        self._crawler.signals.connect(self._stop, signals.spider_closed)
+
+    def _stop(self) -> None:
+        self._timer.stop()
+
+    def _make_way(self, record: logging.LogRecord) -> bool:
+        self._write("")
+        return True
+
+    def _show_stats(self) -> None:
+        assert self._crawler.stats is not None
+        stats = self._crawler.stats.get_stats()
+        fetched = _visits(stats, Status.FETCHED)
+        self._show(
+            f"{fetched:,} fetched ({fetched / (time.monotonic() - self._began):.1f}/s)",
+            f"{_visits(stats, Status.DISCOVERED):,} found",
+            f"{_visits(stats, Status.FETCH_ERROR, Status.ERROR):,} failed",
+            f"{stats.get('stormlike/buffer/hosts', 0):,} hosts",
+        )
+
+    def show_store(self, read: Callable[[], dict[str, Any]]) -> None:
+        if not self._enabled:
+            return
+        try:
+            state = read()
+        except Unavailable:
+            self._show("the status store is unavailable")
+        else:
+            fetched, workers = state["counts"][Status.FETCHED], len(state["workers"])
+            self._show(f"{fetched:,} fetched", f"{state['due']:,} due", f"{workers} workers")
+
+    def _show(self, *parts: str) -> None:
+        line = f"{_clock(time.monotonic() - self._began)}  " + ", ".join(parts)
+        self._write(line[: shutil.get_terminal_size().columns - 1])
+
+    def _write(self, line: str) -> None:
+        if self._enabled:
+            self._stream.write(_CLEAR_LINE + line)
+            self._stream.flush()
+
+
+def summary_lines(state: dict[str, Any], stats: dict[str, Any]) -> Iterator[str]:
+    run, counts = state["run"], state["counts"]
+    done = f"Run {run['number']} " + ("is complete" if run["ended"] else "is stopped")
+    if stats:
+        failed = _visits(stats, Status.FETCH_ERROR, Status.ERROR)
+        done += (
+            f": {_visits(stats, Status.FETCHED):,} fetched, {_visits(stats, Status.REDIRECTION):,} "
+            f"redirected and {failed:,} failed in {_clock(stats.get('elapsed_time_seconds', 0))}"
+        )
+    yield f"{done}." + ("" if run["ended"] else " The same command resumes it.")
+    stored = ", ".join(f"{count:,} {status}" for status, count in counts.items() if count)
+    yield f"Stored: {stored or 'nothing'}."
+    if errors := list(state["errors"].items())[:5]:
+        yield "Errors: " + ", ".join(f"{count:,} {cause}" for cause, count in errors) + "."
+    for host in state["hosts"]:
+        if host["paused"]:
+            yield f"{host['host']} is paused ({host['paused']}), and its URLs stay due."
+    if state["next_due"] and not state["due"]:
+        yield f"The next URL is due at {when(state['next_due'])}."
+    if counts[Status.FETCHED]:
+        yield f"To search: scrapy stormlike search WORDS --crawl {shlex.quote(state['crawl'])}"

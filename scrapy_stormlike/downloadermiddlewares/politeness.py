@@ -1,0 +1,178 @@
+"""The last gate before the network: no request passes before its host is due."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from typing import TYPE_CHECKING, Self
+
+from scrapy.exceptions import IgnoreRequest
+
+from scrapy_stormlike._internals.engine import download_slot, is_closing
+from scrapy_stormlike.exceptions import Refused
+from scrapy_stormlike.frontier.queues import Ticket
+from scrapy_stormlike.frontier.seeding import address_of, quick_queue_namer
+from scrapy_stormlike.policy.pacing import Pace, Pacer
+from scrapy_stormlike.runtime import Runtime, current_visit, visit_of
+from scrapy_stormlike.settings import politeness
+from scrapy_stormlike.urls import host_of
+
+if TYPE_CHECKING:
+    from scrapy import Request
+    from scrapy.crawler import Crawler
+    from scrapy.http import Response
+
+_SLOT = "download_slot"
+_OUR_SLOT = "_stormlike_slot"
+_LOOK_AGAIN = 1.0
+_SWEEP_EVERY = 60.0
+
+
+def chosen_slot(request: Request) -> str | None:
+    """The download slot that the user gave the request, as against one that it inherited."""
+    slot = request.meta.get(_SLOT)
+    return None if slot is None or slot == request.meta.get(_OUR_SLOT) else str(slot)
+
+
+def forget_slot(request: Request) -> None:
+    """Redirects and copied `meta` carry the slot of another request's host."""
+    if _OUR_SLOT in request.meta:
+        if chosen_slot(request) is None:
+            request.meta.pop(_SLOT, None)
+        del request.meta[_OUR_SLOT]
+
+
+class Politeness:
+    """A crawler's paces. Components share it through `Runtime.shared`."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        settings = crawler.settings
+        delay = getattr(crawler.spider, "download_delay", None)
+        if delay is None or settings.getbool("AUTOTHROTTLE_ENABLED"):
+            delay = settings.getfloat("DOWNLOAD_DELAY")
+        self.pacer = Pacer(settings, delay, settings.getint("CONCURRENT_REQUESTS_PER_DOMAIN"))
+        self._name = quick_queue_namer(settings)
+        self._longest = politeness.MAX_CRAWL_DELAY(settings)
+        self._cut_longer = politeness.MAX_CRAWL_DELAY_FORCE(settings)
+
+    def queue_of(self, request: Request) -> str:
+        """Empty if only a DNS look-up can tell."""
+        if (row := visit_of(request).row) is not None:
+            return row.host
+        # robots.txt and a page's media belong to the queue of the page.
+        visit = current_visit.get()
+        if visit and visit.row and host_of(visit.url) == host_of(request.url):
+            return visit.row.host
+        return chosen_slot(request) or self._name(request.url)
+
+    def pace_of(self, request: Request) -> Pace:
+        queue = self.queue_of(request) or address_of(host_of(request.url))
+        return self.pacer.pace(queue)
+
+    def obey_crawl_delay(self, request: Request, seconds: float | None) -> None:
+        if seconds is not None and seconds > self._longest:
+            if not self._cut_longer:
+                raise Refused("crawl_delay", f"robots.txt asks for a Crawl-delay of {seconds:g} s")
+            seconds = self._longest
+        origin = "/".join(request.url.split("/", 3)[:3]).rpartition("@")[2]
+        self.pace_of(request).set_crawl_delay(origin, seconds if seconds and seconds > 0 else None)
+
+    def park(self, request: Request, seconds: float, reason: str) -> None:
+        """Pause the request's host, and let the run end without it."""
+        self.pace_of(request).pause(seconds, time.monotonic(), reason, park=True)
+
+
+class PolitenessMiddleware:
+    """Under our scheduler an early request goes back to its queue. Any other waits here."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._runtime = Runtime.of(crawler)
+        self._politeness = self._runtime.shared(Politeness)
+        self._pacer = self._politeness.pacer
+        self._sent: dict[Request, tuple[str, Pace, float]] = {}
+        self._lines: dict[str, tuple[asyncio.Lock, asyncio.Event]] = {}
+        self._swept_at = time.monotonic()
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    async def process_request(self, request: Request) -> Request | None:
+        visit, frontier = visit_of(request), self._runtime.frontier
+        if isinstance(visit, Ticket) and frontier is not None:
+            name = visit.row.host
+            pace = frontier.dispatcher.queues[name].pace
+            if not frontier.dispatcher.may_send(visit, time.monotonic()):
+                visit.postponed = True
+                return request
+            self._send(request, name, pace)
+            frontier.dispatcher.note_sent(visit)
+        elif host := host_of(request.url):
+            name = self._politeness.queue_of(request) or await asyncio.to_thread(address_of, host)
+            self._pacer.pace(name).heed(visit.metadata)
+            await self._wait_for_turn(name)
+            self._send(request, name, self._pacer.pace(name))
+        return None
+
+    async def _wait_for_turn(self, name: str) -> None:
+        if name not in self._lines and self._pacer.pace(name).is_ready(time.monotonic()):
+            return
+        line, answered = self._lines.setdefault(name, (asyncio.Lock(), asyncio.Event()))
+        async with line:
+            while not (pace := self._pacer.pace(name)).is_ready(now := time.monotonic()):
+                wait = pace.next_time() - now
+                if wait > 10 * _LOOK_AGAIN and is_closing(self._crawler.engine):
+                    raise IgnoreRequest("The crawl is closing, and the host is not due.")
+                answered.clear()
+                wait = min(wait, _LOOK_AGAIN) if wait > 0 else _LOOK_AGAIN
+                timer = asyncio.get_running_loop().call_later(wait, answered.set)
+                await answered.wait()
+                timer.cancel()
+
+    def _send(self, request: Request, name: str, pace: Pace) -> None:
+        if chosen_slot(request) is None:
+            request.meta[_SLOT] = request.meta[_OUR_SLOT] = name
+        delay, concurrency = self._pacer.slot_limits(name)
+        if pace.delay < delay or pace.concurrency != concurrency:
+            assert self._crawler.engine is not None
+            slot = download_slot(self._crawler.engine.downloader, request)
+            slot.concurrency = pace.concurrency
+            if pace.delay < delay:
+                slot.delay = pace.delay
+        now = time.monotonic()
+        pace.note_sent(now)
+        self._sent[request] = (name, pace, now)
+        if now - self._swept_at > _SWEEP_EVERY:
+            self._sweep(now)
+
+    def _sweep(self, now: float) -> None:
+        self._swept_at = now
+        held = self._runtime.frontier.dispatcher.queues if self._runtime.frontier else {}
+        for name, pace in list(self._pacer.paces.items()):
+            if name not in held and not pace.active and pace.next_time() < now - _SWEEP_EVERY:
+                del self._pacer.paces[name]
+        self._lines = {n: line for n, line in self._lines.items() if line[0].locked()}
+
+    def process_response(self, request: Request, response: Response) -> Response:
+        self._note_end(request)
+        return response
+
+    def process_exception(self, request: Request, exception: Exception) -> None:
+        self._note_end(request)
+
+    def _note_end(self, request: Request) -> None:
+        if (sent := self._sent.pop(request, None)) is None:
+            return
+        name, pace, at = sent
+        pace.note_answered(at, time.monotonic())
+        assert self._crawler.engine is not None
+        if (
+            slot := self._crawler.engine.downloader.slots.get(request.meta.get(_SLOT, ""))
+        ) is not None:
+            pace.throttle = slot.delay
+        if name in self._lines:
+            self._lines[name][1].set()
+        frontier = self._runtime.frontier
+        if frontier is not None and (queue := frontier.dispatcher.queues.get(name)) is not None:
+            frontier.dispatcher.touch(queue)

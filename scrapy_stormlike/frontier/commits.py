@@ -1,0 +1,103 @@
+"""Group commit: flush the sinks, then store the outlinks, then the outcomes."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import logging
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from scrapy_stormlike.errors import ConfigError, StorageError, Unavailable
+from scrapy_stormlike.frontier.queues import Ticket
+from scrapy_stormlike.frontier.seeding import SeedHosts, name_queues
+from scrapy_stormlike.frontier.writes import overwrite, write_discoveries, write_outcomes
+from scrapy_stormlike.model import Row
+from scrapy_stormlike.policy.transitions import Schedule, Transitions
+from scrapy_stormlike.stores.base import Store
+
+logger = logging.getLogger(__name__)
+
+_REMINDER = 30.0
+
+
+@dataclass
+class Group:
+    """What one commit writes, and then what came of it."""
+
+    found: dict[str, Row] = field(default_factory=dict)
+    forced: set[str] = field(default_factory=set)
+    """Keys of `found` that are to be fetched even if known and not due."""
+    in_memory: dict[str, Ticket] = field(default_factory=dict)
+    """Tickets for rows of `found` whose request cannot be stored."""
+    finished: list[Ticket] = field(default_factory=list)
+    outcomes: list[tuple[Row, Row]] = field(default_factory=list)
+    parts: dict[str, Row] = field(default_factory=dict)
+    """Rows of sub-documents, which are recorded and never fetched."""
+
+    added: list[Row] = field(default_factory=list)
+    changed: list[Row] = field(default_factory=list)
+    admitted: dict[str, Row] = field(default_factory=dict)
+    """The stored rows of those in memory that are no duplicates."""
+
+    def __bool__(self) -> bool:
+        return bool(self.found or self.finished)
+
+    def write(
+        self,
+        store: Store,
+        transitions: Transitions,
+        schedule: Schedule,
+        seeds: SeedHosts,
+        owned: Collection[str],
+    ) -> None:
+        name_queues([*self.found.values(), *self.parts.values()])
+        seeds.add(store, (row.url for row in self.found.values() if "seed" in row.private))
+        self.added, self.changed = write_discoveries(
+            store, self.found, transitions, schedule, self.forced
+        )
+        if self.in_memory:
+            written = {row.key for row in (*self.added, *self.changed)}
+            self.admitted = store.get(written & self.in_memory.keys())
+        overwrite(store, self.parts, lambda stored: "part" in stored.private)
+        write_outcomes(store, self.outcomes, owned)
+
+
+def outcome_of(ticket: Ticket, transitions: Transitions, schedule: Schedule) -> Row:
+    row = ticket.row
+    if not ticket.handed_back:
+        return transitions.concluded(ticket, schedule)
+    resume = {"resume": ticket.private["resume"]} if "resume" in ticket.private else {}
+    return replace(row, private=row.private | resume)
+
+
+async def flush(sinks: Collection[Callable[[], Any]], give_up: Callable[[], bool]) -> None:
+    """Call each sink until it has succeeded."""
+    for sink in sinks:
+        pause, reminded = 0.2, -_REMINDER
+        while True:
+            try:
+                if inspect.isawaitable(result := sink()):
+                    await result
+                break
+            except (StorageError, ConfigError):
+                raise
+            except Exception as error:
+                if give_up():
+                    raise Unavailable(f"{_name(sink)} failed: {error}") from error
+                if time.monotonic() - reminded > _REMINDER:
+                    reminded = time.monotonic()
+                    logger.warning(
+                        "%s failed, so the crawl waits and tries again: %s",
+                        _name(sink),
+                        error,
+                        exc_info=not isinstance(error, Unavailable),
+                    )
+                await asyncio.sleep(pause)
+                pause = min(2 * pause, 5.0)
+
+
+def _name(sink: Callable[[], Any]) -> str:
+    return str(getattr(sink, "__qualname__", sink))

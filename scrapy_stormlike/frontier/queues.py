@@ -1,0 +1,142 @@
+"""The hosts that a worker holds, what is buffered for each, and whose turn it is."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any
+
+from scrapy_stormlike.model import Row, Visit
+from scrapy_stormlike.policy.pacing import Pace
+from scrapy_stormlike.policy.transitions import opening_state
+from scrapy_stormlike.stores.base import Lease
+
+FIRST_BATCH = 8
+
+
+@dataclass(slots=True, eq=False)
+class Ticket(Visit):
+    """A visit as the frontier tracks it."""
+
+    row: Row = field(kw_only=True)
+    request: Any = None
+    """What to send, if the scheduler has it already."""
+    in_memory: bool = False
+    """No other process could rebuild its request."""
+    per_process: bool = False
+    """It has no stored row either, and goes before all else."""
+    parent: Ticket | None = None
+    """For one in memory, the visit that must be repeated if this process dies."""
+    children: int = 0
+    """Tickets in memory that keep this one from being stored as done."""
+    finished: bool = False
+    approaching: bool = False
+    """It has left its queue, and is still in the downloader middlewares."""
+    postponed: bool = False
+    handed_back: bool = False
+    repeats: dict[str, int] = field(default_factory=dict)
+    """How often it has yielded each request that is exempt from deduplication."""
+
+    @classmethod
+    def for_row(cls, row: Row) -> Ticket:
+        metadata, private = opening_state(row)
+        return cls(row.url, metadata, private, row=row)
+
+
+class HostQueue:
+    """One host's work in this process. It outlives its lease while tickets are open."""
+
+    def __init__(self, name: str, pace: Pace) -> None:
+        self.name = name
+        self.pace = pace
+        self.lease: Lease | None = None
+        self.claimed_at = 0.0
+        self.valid_until = 0.0
+        self.closing = False
+        """It is to be released as soon as nothing is in flight."""
+
+        self.rows: deque[Row] = deque()
+        self.recrawls: deque[Row] = deque()
+        """In a continuous run, the rows that the clock made due. They take every other turn."""
+        self.recrawl_next = False
+        self.read_at = 0.0
+        self.batch = FIRST_BATCH
+        self.drained = False
+        """The store has no more for it."""
+        self.changes = 0
+        """Counts new rows, which a read under way may miss."""
+        self.drops = 0
+        """Counts emptied buffers, which make a read under way useless."""
+        self.cursors: dict[int, tuple[int, str]] = {}
+        """For a selective worker, how far each buffer's rows have been looked through."""
+        self.found_work = False
+
+        self.waiting: deque[Ticket] = deque()
+        """Retries, postponed requests and requests in memory. They go first."""
+        self.open: dict[str, Ticket] = {}
+        """Every ticket whose outcome is not stored yet."""
+        self.downloading = 0
+        self.approaching = 0
+        self.proven = False
+        """A request has passed the middlewares, so robots.txt has had its say on the delay."""
+        self.incoming = 0
+        """Discoveries for it that are not stored yet."""
+        self.outranked = False
+        """One of those should go before the buffered rows."""
+        self.caught_up = False
+        """What this run's start requests lead to is done, so older rows may follow."""
+        self.admitted = 0
+        """Distinct pages that count against the host's budget."""
+        self.turn_at: float | None = None
+
+    def holds_lease(self, now: float) -> bool:
+        return self.lease is not None and now < self.valid_until
+
+    def has_room(self) -> bool:
+        pace = self.pace
+        if max(self.downloading, pace.active) >= pace.concurrency:
+            return False
+        return not self.approaching or (self.proven and not pace.delay and not pace.throttle)
+
+    def in_flight(self) -> int:
+        """Open tickets that are neither waiting here nor held up by their children."""
+        held_up = sum(ticket.finished and ticket.children > 0 for ticket in self.open.values())
+        return len(self.open) - len(self.waiting) - held_up
+
+    def drop_buffers(self) -> None:
+        self.rows.clear()
+        self.recrawls.clear()
+        self.cursors.clear()
+        self.batch = FIRST_BATCH
+        self.drops += 1
+        self.note_change()
+
+    def note_change(self) -> None:
+        self.drained = False
+        self.changes += 1
+
+
+class Turns:
+    """Queues in the order of their next turn."""
+
+    def __init__(self) -> None:
+        self._heap: list[tuple[float, int, HostQueue]] = []
+        self._order = itertools.count()
+
+    def add(self, queue: HostQueue, at: float) -> None:
+        if queue.turn_at is None or at < queue.turn_at:
+            queue.turn_at = at
+            heapq.heappush(self._heap, (at, next(self._order), queue))
+
+    def pop(self, now: float) -> HostQueue | None:
+        while self._heap and self._heap[0][0] <= now:
+            at, _, queue = heapq.heappop(self._heap)
+            if queue.turn_at == at:
+                queue.turn_at = None
+                return queue
+        return None
+
+    def next_time(self) -> float | None:
+        return self._heap[0][0] if self._heap else None

@@ -1,0 +1,349 @@
+"""Claiming hosts, keeping their buffers filled and their leases alive, and letting them go."""
+
+from __future__ import annotations
+
+import logging
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+from scrapy_stormlike.frontier.dispatch import Dispatcher
+from scrapy_stormlike.frontier.link import StoreLink
+from scrapy_stormlike.frontier.queues import HostQueue
+from scrapy_stormlike.frontier.records import Worker
+from scrapy_stormlike.frontier.seeding import SeedHosts
+from scrapy_stormlike.model import Row, Status
+from scrapy_stormlike.policy.places import QUEUED
+from scrapy_stormlike.policy.selection import Selection
+from scrapy_stormlike.settings import crawl
+from scrapy_stormlike.settings.declare import Source
+from scrapy_stormlike.stores.base import Lease, Store, Window
+
+logger = logging.getLogger(__name__)
+
+POLL = 0.25
+_TIME_SLICE = 60.0
+_LONG_WAIT = 10.0
+_BUFFERED_ROWS = 10_000
+_BUFFERED_SECONDS = 10.0
+_SAFE_SHARE_OF_LEASE = 0.9
+_SHARING_LASTS = 3.0
+_SHORTEST_HOLD = 1.0
+_RESCAN_AFTER = 30.0
+
+
+class Supply:
+    def __init__(
+        self,
+        settings: Source,
+        link: StoreLink,
+        dispatcher: Dispatcher,
+        seeds: SeedHosts,
+        owner: str,
+        *,
+        selective: bool,
+    ) -> None:
+        self._link, self._dispatcher, self._seeds, self._owner = link, dispatcher, seeds, owner
+        self._lease = crawl.LEASE(settings)
+        self._ttl = round(self._lease * 1000)
+        self._max_hosts = crawl.MAX_HOSTS(settings)
+        self._query_hosts = crawl.QUERY_HOSTS(settings)
+        self._query_urls = crawl.QUERY_URLS(settings)
+        self._urls_per_host = crawl.QUERY_URLS_PER_HOST(settings)
+        self._query_delay = crawl.QUERY_DELAY(settings)
+        self._buffer_timeout = crawl.BUFFER_TIMEOUT(settings)
+        self._selection = Selection(crawl.FETCH_ONLY(settings))
+        self.selective = selective or bool(self._selection)
+        self.owned: dict[str, HostQueue] = {}
+        self.exhausted: dict[str, float] = {}
+        """When a selective worker found that a host had nothing more for it."""
+        self.claim_at = 0.0
+        self.claim_parked = True
+        self.came_up_short = False
+        self._queried_at = -math.inf
+        self._share, self._share_until = 0, 0.0
+        self._wanted_by_peers: Collection[str] = ()
+        self._yielded: dict[str, float] = {}
+
+    def _offset(self) -> float:
+        return self._dispatcher.schedule.now() / 1000 - time.monotonic()
+
+    def wanted(self) -> list[str]:
+        """Hosts that we do not hold, although only we can send their requests."""
+        queues = self._dispatcher.queues
+        if len(queues) == len(self.owned):
+            return []
+        return [name for name, queue in queues.items() if queue.waiting and queue.lease is None]
+
+    async def step(self) -> None:
+        dispatcher = self._dispatcher
+        needy, dispatcher.needy = dispatcher.needy, set()
+        await self.release([queue for queue in needy if self._is_finished_with(queue)])
+        await self.renew([queue for queue in needy if queue.lease and queue.pace.unsaved])
+        for queue in needy:
+            self._forget_if_unused(queue)
+        if time.monotonic() < self._queried_at + self._query_delay:
+            dispatcher.needy |= needy
+            return
+        await self._fill([*needy, *await self._claim()])
+
+    def _is_finished_with(self, queue: HostQueue) -> bool:
+        if queue.lease is None:
+            self._clear_waiting(queue)
+            return False
+        pace = queue.pace
+        is_empty = queue.drained and not (queue.rows or queue.recrawls or queue.incoming)
+        if is_empty and not queue.open:
+            if self.selective and not queue.found_work:
+                self.exhausted[queue.name] = time.monotonic()
+            return True
+        if pace.parked or (pace.next_time() - time.monotonic() > _LONG_WAIT and not pace.active):
+            queue.closing = True
+        if not queue.closing:
+            return False
+        self._clear_waiting(queue)
+        return not queue.in_flight()
+
+    def _clear_waiting(self, queue: HostQueue) -> None:
+        tickets, queue.waiting = queue.waiting, deque()
+        for ticket in tickets:
+            if not ticket.in_memory:
+                self._dispatcher.hand_back(ticket)
+            elif queue.pace.parked and not ticket.per_process:
+                self._dispatcher.give_up(ticket, queue.pace.pause_reason)
+            else:
+                queue.waiting.append(ticket)
+        if len(tickets) > len(queue.waiting):
+            self._dispatcher.commit_pulse.poke()
+
+    def _forget_if_unused(self, queue: HostQueue) -> None:
+        queues = self._dispatcher.queues
+        if queue.lease is None and not queue.open and queues.get(queue.name) is queue:
+            del queues[queue.name]
+            if not queue.pace.active:
+                self._dispatcher.pacer.paces.pop(queue.name, None)
+
+    def _snapshot(self, queue: HostQueue) -> Lease:
+        assert queue.lease is not None
+        pace, offset = queue.pace, self._offset()
+        pace.unsaved = False
+        at = pace.next_time()
+        capped = {"capped": True} if queue.lease.state.get("capped") else {}
+        return replace(
+            queue.lease,
+            not_before=math.ceil((at + offset) * 1000) + 1 if at > time.monotonic() else 0,
+            parked=pace.parked or (queue.lease.parked and not queue.proven),
+            state=pace.dump(offset) | capped,
+        )
+
+    def _disown(self, queue: HostQueue) -> None:
+        del self.owned[queue.name]
+        queue.lease = None
+        queue.drop_buffers()
+        self._dispatcher.needy.add(queue)
+
+    async def release(self, queues: Collection[HostQueue]) -> None:
+        leases = [self._snapshot(queue) for queue in queues]
+        for queue, lease in zip(queues, leases, strict=True):
+            if queue.drained and not queue.rows and not queue.pace.parked:
+                lease.parked = False
+            self._disown(queue)
+        if leases:
+            await self._link.call(lambda store: store.release(leases))
+            self.claim_at = min(self.claim_at, time.monotonic() + POLL / 5)
+
+    async def renew(self, queues: Collection[HostQueue]) -> None:
+        held = [(queue, queue.lease, self._snapshot(queue)) for queue in queues]
+        if not held:
+            return
+        leases = [snapshot for _, _, snapshot in held]
+        began, lost = await self._link.call(
+            lambda store: (time.monotonic(), store.renew(leases, ttl=self._ttl))
+        )
+        for queue, lease, _ in held:
+            if queue.lease is not lease:
+                continue
+            if queue.name in lost:
+                self._dispatcher.stats.inc_value("stormlike/leases/lost")
+                self._disown(queue)
+            else:
+                had_lapsed = not queue.holds_lease(time.monotonic())
+                queue.valid_until = began + self._lease * _SAFE_SHARE_OF_LEASE
+                if had_lapsed:
+                    self._dispatcher.touch(queue)
+
+    def _room(self, now: float) -> int:
+        most = min(self._max_hosts, self._share) if now < self._share_until else self._max_hosts
+        if not self._dispatcher.hungry:
+            most = min(most, self._query_hosts)
+        return min(self._query_hosts, most - len(self.owned))
+
+    async def _claim(self) -> list[HostQueue]:
+        now, dispatcher = time.monotonic(), self._dispatcher
+        wanted = [name for name in self.wanted() if self._yielded.get(name, 0) < now]
+        room = self._room(now) if now >= self.claim_at else 0
+        if room <= 0 and not wanted:
+            return []
+        cutoff, parked = dispatcher.schedule.cutoff(), self.claim_parked
+        skip = {*self.exhausted, *self._wanted_by_peers}
+        self.claim_at = now + POLL
+
+        def claim(store: Store) -> tuple[float, list[Lease], dict[str, int]]:
+            began = time.monotonic()
+            leases = store.claim_hosts(self._owner, wanted, ttl=self._ttl) if wanted else []
+            if room > 0:
+                leases += store.claim(
+                    self._owner, cutoff=cutoff, ttl=self._ttl, limit=room, parked=parked, skip=skip
+                )
+            if leases:
+                self._seeds.refresh(store)
+            names = [lease.host for lease in leases] if dispatcher.budget else []
+            used = {
+                name: sum(host.counts.values()) - host.counts.get(Status.DISCOVERED, 0)
+                for name, host in (store.hosts(names) if names else {}).items()
+            }
+            return began, leases, used
+
+        began, leases, used = await self._link.call(claim)
+        self._queried_at = began
+        if room > 0:
+            self.came_up_short = len(leases) < room
+            if not self.came_up_short:
+                self.claim_at = 0.0
+                dispatcher.hungry = False
+        dispatcher.stats.inc_value("stormlike/leases/claimed", len(leases))
+        return [self._own(lease, began, used.get(lease.host, 0)) for lease in leases]
+
+    def _own(self, lease: Lease, began: float, used: int) -> HostQueue:
+        queue = self.owned[lease.host] = self._dispatcher.queue(lease.host)
+        queue.drop_buffers()
+        queue.lease, queue.admitted = lease, used
+        queue.claimed_at = now = time.monotonic()
+        queue.valid_until = began + self._lease * _SAFE_SHARE_OF_LEASE
+        queue.closing = queue.caught_up = queue.proven = queue.found_work = False
+        queue.pace.parked = False
+        queue.pace.restore(lease.state, self._offset(), now, blind=lease.taken_over)
+        if not self._dispatcher.budget or used < self._dispatcher.budget:
+            lease.state.pop("capped", None)
+        if not self._selection.takes_host(lease.host):
+            queue.drained = True
+        self._dispatcher.touch(queue)
+        return queue
+
+    def _windows(self, queue: HostQueue) -> list[tuple[deque[Row], Window]]:
+        """The reads that would fill the queue's buffers."""
+        schedule, delay = self._dispatcher.schedule, queue.pace.delay
+        most = min(self._urls_per_host, max(4, _BUFFERED_ROWS // len(self.owned)))
+        if delay:
+            most = min(most, max(2, int(_BUFFERED_SECONDS / delay)))
+        queue.batch = min(queue.batch, most)
+        if len(queue.rows) > queue.batch // 2 and (queue.recrawls or not schedule.continuous):
+            return []
+        skip = {*queue.open, *(row.key for row in (*queue.rows, *queue.recrawls))}
+        ranges: list[tuple[deque[Row], tuple[int, str] | None, int]]
+        if schedule.continuous:
+            ranges = [(queue.rows, None, QUEUED), (queue.recrawls, (0, ""), schedule.cutoff())]
+        else:
+            ranges = [(queue.rows, None, schedule.cutoff())]
+        return [
+            (rows, Window(queue.name, until, limit, queue.cursors.get(id(rows), after), skip))
+            for rows, after, until in ranges
+            if (limit := queue.batch - len(rows)) > 0
+        ]
+
+    async def _fill(self, queues: Collection[HostQueue]) -> None:
+        dispatcher = self._dispatcher
+        reads: list[tuple[HostQueue, int, int, list[tuple[deque[Row], Window]]]] = []
+        room = self._query_urls
+        for queue in dict.fromkeys(queues):
+            if queue.lease is None or queue.closing or queue.drained:
+                continue
+            if room <= 0:
+                dispatcher.needy.add(queue)
+                dispatcher.supply_pulse.poke()
+            elif parts := self._windows(queue):
+                reads.append((queue, queue.drops, queue.changes, parts))
+                room -= sum(window.limit for _, window in parts)
+        if not reads:
+            return
+        windows = [window for *_, parts in reads for _, window in parts]
+        results = iter(await self._timed_read(lambda store: self._read(store, windows)))
+        for queue, drops, changes, parts in reads:
+            answers = [(rows, window, next(results)) for rows, window in parts]
+            if queue.drops == drops:
+                self._take_in(queue, answers, complete=queue.changes == changes)
+            dispatcher.touch(queue)
+            if not queue.rows and not queue.recrawls:
+                dispatcher.supply_pulse.poke()
+
+    def _read(self, store: Store, windows: list[Window]) -> list[list[Row]]:
+        results = store.read(windows)
+        if any("seed" in row.private for rows in results for row in rows):
+            self._seeds.refresh(store)
+        return results
+
+    async def _timed_read(self, read: Callable[[Store], list[list[Row]]]) -> list[list[Row]]:
+        self._queried_at = time.monotonic()
+        results = await self._link.call(read)
+        millis = round((time.monotonic() - self._queried_at) * 1000)
+        hits = sum(map(len, results))
+        logger.debug("Read %d due URLs from the status store in %d ms.", hits, millis)
+        stats = self._dispatcher.stats
+        stats.inc_value("stormlike/store/queries")
+        stats.inc_value("stormlike/store/query_hits", hits)
+        stats.inc_value("stormlike/store/query_ms", millis)
+        return results
+
+    def _take_in(
+        self, queue: HostQueue, answers: list[tuple[deque[Row], Window, list[Row]]], complete: bool
+    ) -> None:
+        buffers = 2 if self._dispatcher.schedule.continuous else 1
+        at_end = len(answers) == buffers and all(len(new) < w.limit for _, w, new in answers)
+        for rows, _, new in answers:
+            if self._selection and new:
+                queue.cursors[id(rows)] = (new[-1].due or 0, new[-1].key)
+                new = [row for row in new if self._selection.takes(row)]
+            merged = sorted([*rows, *new], key=lambda row: row.due or 0)
+            rows.clear()
+            rows.extend(merged)
+            queue.found_work |= bool(new)
+        queue.drained = at_end and complete
+        queue.read_at = time.monotonic()
+        queue.batch *= 2
+
+    def review(self, peers: Collection[Worker]) -> None:
+        """Once a second or so: decide which hosts to let go, and which to read again."""
+        now, dispatcher = time.monotonic(), self._dispatcher
+        self._wanted_by_peers = {host for peer in peers for host in peer.wants}
+        self._yielded = {name: at for name, at in self._yielded.items() if at > now}
+        self.exhausted = {h: at for h, at in self.exhausted.items() if now - at < _RESCAN_AFTER}
+        movable = []
+        for queue in self.owned.values():
+            held_for = now - queue.claimed_at
+            if queue.name in self._wanted_by_peers and held_for > _SHORTEST_HOLD:
+                queue.closing = True
+                self._yielded[queue.name] = now + 2 * _SHORTEST_HOLD
+            elif not any(ticket.in_memory or ticket.children for ticket in queue.open.values()):
+                movable.append(queue)
+                queue.closing |= held_for > _TIME_SLICE and not self.came_up_short
+            if queue.rows and now - queue.read_at > self._buffer_timeout:
+                dispatcher.stats.inc_value("stormlike/buffer/timed_out", len(queue.rows))
+                queue.drop_buffers()
+            elif queue.drained and (queue.open or queue.rows) and now - queue.read_at > 2:
+                # Other workers add rows too, and the clock makes some due.
+                queue.drained = False
+            if queue.closing or not queue.drained:
+                dispatcher.needy.add(queue)
+        self._share_with(peers, movable, now)
+
+    def _share_with(self, peers: Collection[Worker], movable: list[HostQueue], now: float) -> None:
+        if not any(peer.hungry and peer.hosts + 1 < len(self.owned) for peer in peers):
+            return
+        total = len(self.owned) + sum(peer.hosts for peer in peers)
+        self._share, self._share_until = math.ceil(total / (len(peers) + 1)), now + _SHARING_LASTS
+        staying = sum(not queue.closing for queue in self.owned.values())
+        for queue in [q for q in movable if not q.closing][: max(0, staying - self._share)]:
+            queue.closing = True
+            self._dispatcher.needy.add(queue)

@@ -1,0 +1,118 @@
+"""A crawl as JSON Lines: for reading, or in full, to move it to another store."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from scrapy_stormlike.errors import StorageError
+from scrapy_stormlike.frontier.records import is_transient
+from scrapy_stormlike.frontier.writes import batches
+from scrapy_stormlike.model import Metadata, Row, Status, iso
+from scrapy_stormlike.stores.base import Store
+from scrapy_stormlike.urls import redact
+
+FORMAT = 1
+
+_HEADER = "stormlike_export"
+_CREDENTIALS = re.compile(r"cookie|set-header|authorization|password|secret|token", re.I)
+_KEY = re.compile(r"[0-9a-f]{32}")
+_FIELDS = {"host": str, "url": str, "cause": str, "metadata": dict, "private": dict}
+
+
+def next_fetch(row: Row, now: int) -> str | None:
+    """A queued or requeued row is due whatever the time, which reads best as now."""
+    return None if row.due is None else iso(row.due if row.due > 0 else now)
+
+
+def shown_metadata(metadata: Metadata) -> Metadata:
+    return {
+        key: ["***" if _CREDENTIALS.search(key) else redact(value) for value in values]
+        for key, values in metadata.items()
+    }
+
+
+def export_rows(store: Store) -> Iterator[dict[str, Any]]:
+    now = store.now()
+    for row in store.scan():
+        yield {
+            "url": redact(row.url),
+            "status": row.status,
+            "next_fetch": next_fetch(row, now),
+            "metadata": shown_metadata(row.metadata),
+        }
+
+
+def export_all(store: Store, crawl: str) -> Iterator[dict[str, Any]]:
+    """A header, the values, the rows, and a last line by which a cut file is noticed."""
+    yield {_HEADER: FORMAT, "crawl": crawl}
+    for name, value in store.list_values("").items():
+        if not is_transient(name):
+            yield {"value": name, "data": value.data}
+    now, count = store.now(), 0
+    for row in store.scan():
+        count += 1
+        yield {
+            name: getattr(row, name) for name in ("key", "status", "due", "request", *_FIELDS)
+        } | {"next_fetch": next_fetch(row, now)}
+    yield {"end": count}
+
+
+def _row(data: dict[str, Any]) -> Row:
+    for name, kind in _FIELDS.items():
+        if not isinstance(data[name], kind):
+            raise ValueError(f"{name} is not a {kind.__name__}")
+    due, request, lists = data["due"], data["request"], data["metadata"].values()
+    if not _KEY.fullmatch(data["key"]) or not isinstance(request, str | None):
+        raise ValueError("its key or request is not valid")
+    if due is not None and not (isinstance(due, int) and abs(due) <= 2**53):
+        raise ValueError("its due time is not valid")
+    if not all(isinstance(v, list) and all(isinstance(s, str) for s in v) for v in lists):
+        raise ValueError("its metadata is not lists of strings")
+    fields = {name: data[name] for name in _FIELDS}
+    return Row(data["key"], status=Status(data["status"]), due=due, request=request, **fields)
+
+
+def exported_crawl(first_line: str | bytes) -> str:
+    """The name of the crawl whose full export starts with this line."""
+    try:
+        header = json.loads(
+            first_line.lstrip("\ufeff") if isinstance(first_line, str) else first_line
+        )
+        found, crawl = int(header[_HEADER]), str(header["crawl"])
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise StorageError("This was not written by `scrapy stormlike export --full`.") from None
+    if found > FORMAT:
+        raise StorageError(
+            f"This export has format {found}, and this version of scrapy-stormlike knows only "
+            f"format {FORMAT}. Upgrade it."
+        )
+    return crawl
+
+
+def _read_rows(store: Store, lines: Iterable[str | bytes]) -> Iterator[Row]:
+    numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+    exported_crawl(next(numbered, (0, ""))[1])
+    for number, line in numbered:
+        try:
+            data = json.loads(line)
+            if "end" in data:
+                return
+            if "value" in data:
+                store.swap_value(str(data["value"]), data["data"], None)
+            else:
+                yield _row(data)
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise StorageError(f"Line {number} of the export is not valid: {error!r}") from None
+    raise StorageError("The export is cut short. Export again: importing twice does no harm.")
+
+
+def import_lines(store: Store, lines: Iterable[str | bytes]) -> int:
+    """Add a full export, keeping whatever is stored already. Return how many rows were new."""
+    added = 0
+    for batch in batches(_read_rows(store, lines)):
+        rows = list({row.key: row for row in batch}.values())
+        added += len(rows) - len(store.add(rows))
+    return added

@@ -1,0 +1,78 @@
+"""Writing discoveries and outcomes to a store. These functions block, and may be repeated."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import TypeVar
+
+from scrapy_stormlike.model import Row
+from scrapy_stormlike.policy.transitions import Schedule, Transitions
+from scrapy_stormlike.stores.base import Store
+
+T = TypeVar("T")
+
+
+def batches(items: Iterable[T], size: int = 1000) -> Iterator[list[T]]:
+    iterator = iter(items)
+    while batch := list(islice(iterator, size)):
+        yield batch
+
+
+def modify(store: Store, keys: Collection[str], change: Callable[[Row], Row | None]) -> list[Row]:
+    """Apply `change` to each row as it stands, whoever else writes. Return the rows written."""
+    written: list[Row] = []
+    while keys:
+        rows = [new for row in store.get(keys).values() if (new := change(row)) is not None]
+        keys = store.update(rows) if rows else ()
+        written += [row for row in rows if row.key not in keys]
+    return written
+
+
+def write_discoveries(
+    store: Store,
+    rows: Mapping[str, Row],
+    transitions: Transitions,
+    schedule: Schedule,
+    forced: Collection[str] = (),
+) -> tuple[list[Row], list[Row]]:
+    """Return the rows that were new, and the known ones that changed."""
+    known = store.add(list(rows.values())) if rows else set()
+    changed = modify(
+        store,
+        known,
+        lambda row: transitions.rediscovered(row, rows[row.key], schedule, row.key in forced),
+    )
+    return [row for key, row in rows.items() if key not in known], changed
+
+
+def write_outcomes(
+    store: Store, outcomes: Sequence[tuple[Row, Row]], owned: Collection[str]
+) -> None:
+    """Write each `(before, after)`. The row's version fences a worker that lost the host."""
+    conflicts = store.update([after for _, after in outcomes]) if outcomes else set()
+    ours = {b.key: (b, after) for b, after in outcomes if b.key in conflicts and b.host in owned}
+
+    def settle(current: Row) -> Row | None:
+        before, after = ours[current.key]
+        if current.private.get("via") != before.private.get("via"):
+            return None  # A redirect has led back to it, so it stays due.
+        since = {k: current.private[k] for k in ("seed", "turn") if k in current.private}
+        return replace(
+            after, request=current.request, private=after.private | since, version=current.version
+        )
+
+    modify(store, ours, settle)
+
+
+def overwrite(store: Store, rows: Mapping[str, Row], where: Callable[[Row], bool]) -> None:
+    """Add the rows, and replace those that exist `where` the stored one allows it."""
+    known = store.add(list(rows.values())) if rows else set()
+    modify(
+        store,
+        known,
+        lambda old: (
+            replace(rows[old.key], host=old.host, version=old.version) if where(old) else None
+        ),
+    )

@@ -1,0 +1,30 @@
+"""The part of a crawl that one worker fetches."""
+
+from __future__ import annotations
+
+from scrapy_stormlike.model import Metadata, Row
+
+
+class Selection:
+    """Conditions on `status`, `host` or metadata keys, all of which must hold."""
+
+    def __init__(self, conditions: Metadata) -> None:
+        self._conditions = [
+            (key.removeprefix("-"), frozenset(values), not key.startswith("-"))
+            for key, values in conditions.items()
+        ]
+
+    def __bool__(self) -> bool:
+        return bool(self._conditions)
+
+    def takes_host(self, host: str) -> bool:
+        return all(
+            (host in values) is wanted for key, values, wanted in self._conditions if key == "host"
+        )
+
+    def takes(self, row: Row) -> bool:
+        fields = row.metadata | {"status": [str(row.status)], "host": [row.host]}
+        return all(
+            values.isdisjoint(fields.get(key, ())) is not wanted
+            for key, values, wanted in self._conditions
+        )

@@ -1,0 +1,105 @@
+"""Requests as text, and back."""
+
+from __future__ import annotations
+
+import inspect
+import json
+from typing import Any
+
+from scrapy import Request, Spider
+
+from scrapy_stormlike.runtime import METADATA_KEY
+from scrapy_stormlike.scheduler.tagged import Codec, Unreadable, Unstorable
+
+MAX_SIZE = 4 * 2**20
+
+_DEFAULTS = {"method": "GET", "encoding": "utf-8"}
+_CALLBACKS = ("callback", "errback")
+_NOT_CALLBACKS = frozenset(dir(Spider)) - {"parse", "_parse"}
+
+
+class RequestCodec:
+    """Leaves out the URL, which the row has, and whatever is at its default."""
+
+    def __init__(self, spider: Spider) -> None:
+        self._spider = spider
+        self._values = Codec([type(spider).__module__.partition(".")[0]])
+        self._names: dict[Any, str] = {}
+
+    def _method_name(self, callback: Any) -> str:
+        function = getattr(callback, "__func__", None)
+        if function is None or getattr(callback, "__self__", None) is not self._spider:
+            raise Unstorable("a callback that is not a method of the spider")
+        if function not in self._names:
+            for name in dir(type(self._spider)):
+                if name not in _NOT_CALLBACKS and self._function(name) is function:
+                    self._names[function] = name
+                    break
+            else:
+                raise Unstorable("a callback that is not a method of the spider's class")
+        return self._names[function]
+
+    def _function(self, name: str) -> Any:
+        return inspect.getattr_static(type(self._spider), name, None)
+
+    def _method(self, name: Any) -> Any:
+        if not isinstance(name, str) or name in _NOT_CALLBACKS or name.endswith("__"):
+            raise Unreadable(f"{name!r} is not a callback")
+        if not inspect.isfunction(getattr(type(self._spider), name, None)):
+            raise Unreadable(f"the spider has no method {name}")
+        return getattr(self._spider, name)
+
+    def encode(self, request: Request) -> str:
+        """Raises Unstorable."""
+        data: dict[str, Any] = {}
+        for name in request.attributes:
+            value = getattr(request, name)
+            if not value or name == "url" or value == _DEFAULTS.get(name):
+                continue
+            if name in _CALLBACKS:
+                data[name] = self._method_name(value)
+            elif name == "headers":
+                data[name] = {
+                    key.decode("latin-1"): [line.decode("latin-1") for line in lines]
+                    for key, lines in value.items()
+                }
+            elif name == "meta" and METADATA_KEY in value:
+                data[name] = self._values.encode({k: value[k] for k in value if k != METADATA_KEY})
+            else:
+                data[name] = self._values.encode(value)
+        if type(request) is not Request:
+            data["class"] = self._values.class_name(type(request))
+            data["method"] = request.method
+        try:
+            text = json.dumps(data, separators=(",", ":"))
+        except ValueError as error:
+            raise Unstorable(str(error)) from None
+        if len(text) > MAX_SIZE:
+            raise Unstorable(f"more than {MAX_SIZE // 2**20} MB of data")
+        return text
+
+    def decode(self, url: str, text: str) -> Request:
+        """Raises Unreadable."""
+        try:
+            return self._build(url, json.loads(text))
+        except Unreadable:
+            raise
+        except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+            raise Unreadable(f"it is not a valid request: {error!r}") from None
+
+    def _build(self, url: str, data: dict[str, Any]) -> Request:
+        cls = self._values.find_class(data["class"]) if "class" in data else Request
+        if not issubclass(cls, Request):
+            raise Unreadable(f"{data['class']} is not a request class")
+        arguments: dict[str, Any] = {}
+        for name, value in data.items():
+            if name in _CALLBACKS:
+                arguments[name] = self._method(value)
+            elif name == "headers":
+                arguments[name] = {
+                    key.encode("latin-1"): [line.encode("latin-1") for line in lines] or None
+                    for key, lines in value.items()
+                }
+            elif name in cls.attributes and name != "url":
+                arguments[name] = self._values.decode(value)
+        return cls(url=url, **arguments)

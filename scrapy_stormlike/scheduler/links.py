@@ -1,0 +1,144 @@
+"""`StormSpider`'s way into the frontier: seeds and links become rows, and never requests."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+from scrapy.crawler import Crawler
+
+from scrapy_stormlike.filtering import url_filters
+from scrapy_stormlike.frontier.queues import Ticket
+from scrapy_stormlike.frontier.seeding import quick_queue_namer, seed_row
+from scrapy_stormlike.model import Metadata, Outlink, Row, Status
+from scrapy_stormlike.outlinks import Outlinks
+from scrapy_stormlike.parsing import Page
+from scrapy_stormlike.runtime import Runtime
+from scrapy_stormlike.settings.recrawl import FOLLOW_REDIRECTS
+from scrapy_stormlike.urls import host_of, redact, url_key
+
+logger = logging.getLogger(__name__)
+
+_KEPT_THROUGH_REDIRECTS = ("isSitemap", "isFeed", "feed.", "sitemap.")
+_MOST_RETURNS = 2
+_MOST_LOST_SEEDS_SHOWN = 10
+
+
+class LinkFollower:
+    def __init__(self, crawler: Crawler) -> None:
+        runtime, settings = Runtime.of(crawler), crawler.settings
+        assert runtime.frontier is not None
+        self._frontier = runtime.frontier
+        self._chain = runtime.shared(url_filters)
+        self._generation = self._chain.generation
+        allowed = getattr(crawler.spider, "allowed_domains", None) or ()
+        self._outlinks = Outlinks(settings, self._chain, self._frontier.seeds, allowed)
+        self._queue_of = quick_queue_namer(settings)
+        self._follows_redirects = FOLLOW_REDIRECTS(settings)
+        self._max_redirects = settings.getint("REDIRECT_MAX_TIMES")
+        self._depth_priority = settings.getint("DEPTH_PRIORITY")
+        self._lost_seeds = 0
+
+    def add_seeds(self, seeds: Iterable[Outlink]) -> None:
+        frontier = self._frontier
+        for seed in seeds:
+            frontier.seeds.expect(seed.url)
+            frontier.seen.add(seed.url)
+            queue, schedule = self._queue_of(seed.url), frontier.dispatcher.schedule
+            frontier.dispatcher.discover(seed_row(seed, queue, frontier.transitions, schedule))
+
+    def follow(self, ticket: Ticket) -> None:
+        """Queue what a finished visit leads to."""
+        if self._generation != self._chain.generation:
+            self._generation = self._chain.generation
+            self._frontier.seen.clear()
+        page: Page | None = ticket.page
+        if ticket.links:
+            # These stand for the whole site, and so are no deeper than the page that met them.
+            self._add(
+                ticket.links, ticket, ticket.metadata | {"foundSitemap": ["false"]}, deeper=False
+            )
+        if ticket.status is Status.REDIRECTION:
+            if ticket.row.request is None or page is not None:
+                self._redirect(ticket)
+        elif page is not None and ticket.status is Status.FETCHED:
+            self._add(page.new_outlinks(self._frontier.seen), ticket, page.metadata)
+            for part in page.subdocuments:
+                self._record_part(part, ticket)
+
+    def _add(
+        self, links: list[Outlink], source: Ticket, metadata: Metadata, *, deeper: bool = True
+    ) -> None:
+        if not links:
+            return
+        frontier = self._frontier
+        dispatcher, transitions = frontier.dispatcher, frontier.transitions
+        inherited = transitions.metadata.inherited(source.url, metadata, deeper=deeper)
+        priority = (
+            -self._depth_priority * int(inherited.get("depth", ["0"])[0])
+            if self._depth_priority
+            else 0
+        )
+        for link in self._outlinks.keep(links, source.url, metadata, frontier.seen.add):
+            row = Row(url_key(link.url), self._queue_of(link.url), link.url, metadata=inherited)
+            dispatcher.discover(
+                transitions.discovered(row, link.metadata, dispatcher.schedule, priority)
+            )
+
+    def _redirect(self, ticket: Ticket) -> None:
+        if not self._follows_redirects or "_redirTo" not in ticket.metadata:
+            return
+        target: Any = ticket.metadata["_redirTo"][0]
+        via = [*ticket.private.get("via", ()), ticket.url]
+        if via.count(target) > _MOST_RETURNS or len(via) > self._max_redirects:
+            ticket.fail("redirect loop", recheck=True)
+            return
+        returns = url_key(target) in map(url_key, via)
+        if not returns:
+            target = self._outlinks.redirect(target, ticket.url, ticket.metadata)
+            if not isinstance(target, str):
+                self._note_lost_target(ticket, str(target))
+                return
+        frontier = self._frontier
+        given = ticket.private.get("given", []) if host_of(target) == host_of(ticket.url) else []
+        own = {
+            key: values
+            for key, values in ticket.metadata.items()
+            if key in given or key.startswith(_KEPT_THROUGH_REDIRECTS)
+        }
+        inherited = frontier.transitions.metadata.inherited(
+            ticket.url, ticket.metadata, deeper=False
+        )
+        row = Row(url_key(target), self._queue_of(target), target, metadata=inherited)
+        row.private = {"via": via, "given": given} if given else {"via": via}
+        # It goes first: what sent us there may not last.
+        frontier.transitions.discovered(row, own, frontier.dispatcher.schedule, priority=1)
+        frontier.dispatcher.discover(row, force=returns)
+
+    def _note_lost_target(self, ticket: Ticket, rule: str) -> None:
+        if ticket.private.get("seed") and self._lost_seeds < _MOST_LOST_SEEDS_SHOWN:
+            self._lost_seeds += 1
+            logger.warning(
+                "The seed %s redirects to %s, which is rejected by %s. To crawl that, seed it.",
+                redact(ticket.url),
+                redact(ticket.metadata["_redirTo"][0]),
+                rule,
+            )
+
+    def _record_part(self, part: Page, ticket: Ticket) -> None:
+        # Fragments tell parts apart, but not rows.
+        key = url_key(part.url.replace("#", "%23"))
+        metadata = self._frontier.transitions.metadata.stored(part.metadata)
+        private = {"part": ticket.url, "at": self._frontier.now(), "local": True}
+        self._frontier.dispatcher.group.parts[key] = Row(
+            key,
+            self._queue_of(part.url),
+            part.url,
+            Status.FETCHED,
+            None,
+            "",
+            metadata,
+            None,
+            private,
+        )

@@ -1,0 +1,62 @@
+"""What a download's result means for its URL's status."""
+
+from __future__ import annotations
+
+from scrapy import Request
+from scrapy.exceptions import IgnoreRequest
+from scrapy.http import Response
+
+from scrapy_stormlike.exceptions import Refused
+from scrapy_stormlike.model import Status, Visit
+from scrapy_stormlike.policy.transitions import status_for
+from scrapy_stormlike.urls import redact, resolve
+
+
+def note_response(visit: Visit, response: Response) -> None:
+    if visit.status is not None:
+        return
+    visit.http_status = response.status
+    visit.status = status_for(response.status)
+    if visit.status is Status.REDIRECTION:
+        location = (response.headers.get(b"Location") or b"").decode(errors="replace").strip()
+        if location and (target := resolve(response.url, location)):
+            visit.metadata["_redirTo"] = [target]
+        else:
+            visit.fail("bad redirect", f"Location: {location!r}", recheck=True)
+    elif visit.status is not Status.FETCHED:
+        visit.cause = f"HTTP {response.status}"
+
+
+def note_redirect(visit: Visit, target: Request) -> None:
+    """A downloader middleware has put `target` in the request's place."""
+    reason = target.meta.get("redirect_reasons", [None])[-1]
+    visit.status = Status.REDIRECTION
+    visit.http_status = reason if isinstance(reason, int) else None
+    visit.metadata["_redirTo"] = [target.url]
+
+
+def note_exception(visit: Visit, error: BaseException) -> None:
+    name = type(error).__name__
+    if isinstance(error, Refused):
+        visit.fail(
+            error.cause, "" if str(error) == error.cause else str(error), recheck=error.recheck
+        )
+    elif isinstance(error, IgnoreRequest):
+        is_loop = "max redirections" in str(error)
+        visit.fail("redirect loop" if is_loop else "ignored", redact(str(error)), recheck=True)
+    else:
+        if "Timeout" in name or "TimedOut" in name:
+            name = "Socket timeout fetching"
+        elif name in {"CannotResolveHostError", "DNSLookupError"}:
+            name = "Unknown host"
+        visit.status, visit.cause = Status.FETCH_ERROR, name
+        visit.metadata["fetch.exception"] = [name]
+        visit.metadata["error.message"] = [redact(str(error))[:500] or name]
+
+
+def note_crash(visit: Visit, stage: str, error: BaseException) -> None:
+    """User code failed. Mended code may do better, so the URL is tried again in time."""
+    if visit.status is Status.FETCHED:
+        visit.fail(
+            f"{stage}: {type(error).__name__}", redact(str(error)), source=stage, recheck=True
+        )

@@ -1,0 +1,68 @@
+"""What a worker says about its crawl: in the log, and to commands."""
+
+from __future__ import annotations
+
+import logging
+import shlex
+from pathlib import Path
+
+from scrapy import Spider
+from scrapy.settings import BaseSettings
+from scrapy.statscollectors import StatsCollector
+
+from scrapy_stormlike.frontier.records import Profile, Run
+from scrapy_stormlike.model import iso
+from scrapy_stormlike.settings.declare import PREFIX
+from scrapy_stormlike.spider import StormSpider
+from scrapy_stormlike.urls import redact
+
+logger = logging.getLogger("scrapy_stormlike.scheduler")
+
+_RECORDED_PATHS = ("INDEX_URL", "CONF", "URL_FILTERS", "PARSE_FILTERS")
+_RECORDED = (
+    *_RECORDED_PATHS,
+    "INDEX_TABLE",
+    "INDEX_URL_FIELD",
+    "INDEX_TEXT_FIELD",
+    "SCOPE",
+    "QUEUE_MODE",
+)
+_SQLITE = "sqlite:///"
+
+
+def _from_anywhere(value: str) -> str:
+    if value.startswith(_SQLITE):
+        return _SQLITE + str(Path(value.removeprefix(_SQLITE)).absolute())
+    return str(Path(value).absolute()) if len(value) < 255 and Path(value).is_file() else value
+
+
+def profile(spider: Spider, settings: BaseSettings) -> Profile:
+    """Settings that may have come through `-s`, which a later command would not see."""
+    recorded = {
+        PREFIX + name: _from_anywhere(value) if name in _RECORDED_PATHS else value
+        for name in _RECORDED
+        if isinstance(value := settings.get(PREFIX + name), str)
+        and value
+        and redact(value) == value
+    }
+    return Profile(spider.name, isinstance(spider, StormSpider), recorded)
+
+
+def opening(crawl: str, url: str, run: Run, stats: StatsCollector) -> None:
+    verb = "Starting" if run.joins == 1 else "Joining"
+    logger.info("%s run %d of the crawl %r, stored in %s", verb, run.number, crawl, redact(url))
+    stats.set_value("stormlike/run", run.number)
+    stats.set_value("stormlike/not_due", run.skipped)
+    skipped(crawl, run)
+
+
+def skipped(crawl: str, run: Run) -> None:
+    if run.skipped and run.next_due is not None:
+        logger.warning(
+            "This run skips %s that %s not due. The next is due at %s. To fetch them now, run: "
+            "scrapy stormlike requeue --all --crawl %s",
+            "1 URL" if run.skipped == 1 else f"{run.skipped:,} URLs",
+            "is" if run.skipped == 1 else "are",
+            iso(run.next_due),
+            shlex.quote(crawl),
+        )

@@ -1,0 +1,203 @@
+"""Following each request from its queue to its outcome."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from contextvars import copy_context
+from typing import Any
+
+from scrapy import Request, Spider, signals
+from scrapy.crawler import Crawler
+from scrapy.exceptions import CloseSpider
+from scrapy.http import Response
+from twisted.python.failure import Failure
+
+from scrapy_stormlike.downloadermiddlewares.pause import PAUSES_KEY
+from scrapy_stormlike.downloadermiddlewares.politeness import forget_slot
+from scrapy_stormlike.exceptions import Postponed
+from scrapy_stormlike.frontier.queues import Ticket
+from scrapy_stormlike.frontier.worker import Frontier
+from scrapy_stormlike.model import Row, Status
+from scrapy_stormlike.policy.metadata import depth_of
+from scrapy_stormlike.runtime import Runtime, attach, current_links, current_visit
+from scrapy_stormlike.scheduler import outcomes
+from scrapy_stormlike.scheduler.codec import RequestCodec
+from scrapy_stormlike.scheduler.intake import Intake
+from scrapy_stormlike.scheduler.links import LinkFollower
+from scrapy_stormlike.scheduler.tagged import Unreadable
+from scrapy_stormlike.spider import StormSpider
+from scrapy_stormlike.urls import redact
+
+logger = logging.getLogger(__name__)
+
+_ATTEMPT_KEYS = ("retry_times", PAUSES_KEY)
+_REDIRECT_BUDGET_KEYS = ("redirect_times", "redirect_ttl")
+
+
+class Tracker:
+    def __init__(self, crawler: Crawler, spider: Spider, frontier: Frontier) -> None:
+        self._runtime = Runtime.of(crawler)
+        self._spider, self._frontier, self._dispatcher = spider, frontier, frontier.dispatcher
+        self._codec = RequestCodec(spider)
+        self.intake = Intake(crawler, frontier, self._codec)
+        is_ready_made = isinstance(spider, StormSpider)
+        self._follower = self._runtime.shared(LinkFollower) if is_ready_made else None
+        self._tickets: dict[Request, Ticket] = {}
+        self._successor: tuple[Request, Ticket] | None = None
+        self._unreadable: set[str] = set()
+        crawler.signals.connect(self._item_failed, signals.item_error)
+
+    def next_request(self) -> Request | None:
+        while (ticket := self._dispatcher.next()) is not None:
+            try:
+                request = ticket.request or self._request_for(ticket.row)
+            except (Unreadable, ValueError) as error:
+                self._dispatcher.note_downloaded(ticket)
+                self._reject(ticket, error)
+                continue
+            ticket.request = request
+            request.meta.update(ticket.private.pop("resume", ()))
+            attach(request, ticket)
+            self._tickets[request] = ticket
+            current_visit.set(ticket)
+            return request
+        current_visit.set(None)
+        return None
+
+    def _request_for(self, row: Row) -> Request:
+        spider = self._spider
+        if row.request is not None:
+            request = self._codec.decode(row.url, row.request)
+            if row.due is not None and row.due >= 0:
+                for key in (*_ATTEMPT_KEYS, *_REDIRECT_BUDGET_KEYS):
+                    request.meta.pop(key, None)
+            return request
+        meta = {"depth": depth_of(row.metadata), "allow_offsite": True}
+        if not isinstance(spider, StormSpider):
+            return Request(row.url, meta=meta)
+        meta["dont_redirect"] = True
+        return Request(row.url, errback=spider._note_failure, meta=meta)
+
+    def _reject(self, ticket: Ticket, error: ValueError) -> None:
+        if not isinstance(error, Unreadable):
+            ticket.fail("malformed URL", redact(str(error)))
+        else:
+            ticket.fail("stored request", str(error), recheck=True)
+            ticket.private["again"] = 0
+            if str(error) not in self._unreadable and len(self._unreadable) < 20:
+                self._unreadable.add(str(error))
+                logger.warning(
+                    "The stored request for %s cannot be sent: %s. Such URLs are marked ERROR "
+                    "until the spider yields them again.",
+                    redact(ticket.url),
+                    error,
+                )
+        self._finish(ticket)
+
+    def enqueue(self, request: Request) -> bool:
+        if self._successor is not None and self._successor[0] is request:
+            return self._succeed(*self._successor)
+        parent = current_visit.get()
+        is_open = isinstance(parent, Ticket) and not parent.finished
+        forget_slot(request)
+        return self.intake.add(request, parent if is_open else None)  # type: ignore[arg-type]
+
+    def _succeed(self, request: Request, ticket: Ticket) -> bool:
+        """Take a request that a downloader middleware returned: a retry, or a redirect."""
+        earlier: Request = ticket.request
+        is_redirect = request.meta.get("redirect_times") != earlier.meta.get("redirect_times")
+        is_same = request.url == earlier.url and request.method == earlier.method
+        if is_same and not is_redirect:
+            if not request.dont_filter and self.intake.fingerprint(
+                request
+            ) == self.intake.fingerprint(earlier):
+                return False
+            self._repeat(ticket, request)
+            return True
+        forget_slot(request)
+        return self.intake.add(request, ticket, redirected=True)
+
+    def _repeat(self, ticket: Ticket, request: Request, *, last: bool = False) -> None:
+        del self._tickets[ticket.request]
+        ticket.request, ticket.status = request, None
+        ticket.metadata.pop("_redirTo", None)
+        if attempts := {key: request.meta[key] for key in _ATTEMPT_KEYS if key in request.meta}:
+            ticket.private["resume"] = attempts
+        self._dispatcher.repeat(ticket, last=last)
+
+    def downloaded(
+        self, request: Request, result: Request | Response | Failure, go_on: Callable[[], Any]
+    ) -> Any:
+        ticket = self._tickets.get(request)
+        if ticket is None:
+            return go_on()
+        self._dispatcher.note_downloaded(ticket)
+        error = result.value if isinstance(result, Failure) else None
+        if isinstance(error, Postponed) or (result is request and ticket.postponed):
+            ticket.postponed = False
+            self._repeat(ticket, request, last=isinstance(error, Postponed) and error.last)
+            return None
+        if isinstance(result, Response):
+            outcomes.note_response(ticket, result)
+        elif isinstance(result, Request):
+            return self._replace(ticket, result, go_on)
+        elif error is not None:
+            outcomes.note_exception(ticket, error)
+        context = copy_context()
+        context.run(current_visit.set, ticket)
+        context.run(current_links.set, self.intake)
+        return context.run(go_on)
+
+    def _replace(self, ticket: Ticket, successor: Request, go_on: Callable[[], Any]) -> Any:
+        if successor.url == ticket.request.url and "redirect_times" not in successor.meta:
+            ticket.fail("ignored", "A middleware's replacement was dropped.", recheck=True)
+        else:
+            outcomes.note_redirect(ticket, successor)
+        self._successor = (successor, ticket)
+        try:
+            return go_on()
+        finally:
+            self._successor = None
+
+    def callback_failed(self, request: Request, failure: Failure) -> None:
+        ticket = self._tickets.get(request)
+        if ticket is None or failure.value is None:
+            return
+        if isinstance(failure.value, CloseSpider):
+            ticket.handed_back = True
+        else:
+            outcomes.note_crash(ticket, "callback", failure.value)
+
+    def _item_failed(self, failure: Failure) -> None:
+        if failure.value is not None:
+            self.item_lost("pipeline", failure.value)
+
+    @staticmethod
+    def item_lost(stage: str, error: BaseException) -> None:
+        if (visit := current_visit.get()) is not None:
+            if isinstance(error, CloseSpider) and isinstance(visit, Ticket):
+                visit.handed_back = True
+            else:
+                outcomes.note_crash(visit, stage, error)
+
+    def done(self, request: Request) -> None:
+        if (ticket := self._tickets.pop(request, None)) is None:
+            return
+        try:
+            if ticket.handed_back:
+                self._dispatcher.hand_back(ticket)
+            else:
+                self._finish(ticket)
+        except Exception as error:
+            self._frontier.fail(error)
+
+    def _finish(self, ticket: Ticket) -> None:
+        if self._follower is not None:
+            page = ticket.page
+            if page is not None and page.refresh and ticket.status is Status.FETCHED:
+                ticket.status, ticket.metadata["_redirTo"] = Status.REDIRECTION, [page.refresh]
+            self._follower.follow(ticket)
+        for listener in self._runtime.visit_listeners:
+            listener(ticket)
+        self._dispatcher.finish(ticket)

@@ -1,0 +1,103 @@
+"""The ready-made spider."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from typing import TYPE_CHECKING, Any, Self
+
+from scrapy import Spider
+from scrapy.spidermiddlewares.httperror import HttpError
+
+from scrapy_stormlike.document import Document, parse_response
+from scrapy_stormlike.errors import ConfigError, ParseError
+from scrapy_stormlike.filtering import parse_filters
+from scrapy_stormlike.frontier.writes import batches
+from scrapy_stormlike.runtime import Runtime, visit_of
+from scrapy_stormlike.seeds import find_sources, read_seeds, split_sources
+
+if TYPE_CHECKING:
+    from scrapy.crawler import Crawler
+    from scrapy.http import Response
+    from scrapy.settings import BaseSettings
+    from twisted.python.failure import Failure
+
+_MOST_BAD_SEEDS_SHOWN = 20
+
+
+class StormSpider(Spider):
+    """Follows links from its seeds, and yields a `Document` for each page."""
+
+    seeds: str | Iterable[str] = ()
+    """URLs, and files or globs of seed lines. They add to `start_urls`."""
+
+    _sources: list[str]
+
+    @classmethod
+    def update_settings(cls, settings: BaseSettings) -> None:
+        from scrapy_stormlike.addon.wiring import add_component
+
+        super().update_settings(settings)
+        # At a lower priority the runner would put the project's own list back.
+        settings.set("ADDONS", settings.getdict("ADDONS"), "spider")
+        add_component(settings, "ADDONS", "scrapy_stormlike.Addon", 100)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
+        spider = super().from_crawler(crawler, *args, **kwargs)
+        given = [*split_sources(spider.start_urls), *split_sources(spider.seeds)]
+        spider._sources = find_sources(given, crawler.settings)
+        return spider
+
+    async def start(self) -> AsyncIterator[Any]:
+        """Store the seeds. They become rows at once, so there is no request to yield."""
+        from scrapy_stormlike.scheduler.links import LinkFollower
+
+        runtime = Runtime.of(self.crawler)
+        if runtime.frontier is None:
+            return
+        follower = runtime.shared(LinkFollower)
+        chunks = batches(read_seeds(self._sources, self._note_bad_seed))
+        try:
+            while seeds := await asyncio.to_thread(next, chunks, []):
+                follower.add_seeds(seeds)
+                await runtime.frontier.wait_for_room()
+        except ConfigError as error:
+            runtime.frontier.fail(error)
+        if not runtime.seed_hosts:
+            self.logger.warning(
+                "This crawl has no seeds. Set start_urls, pass -a seeds=, or inject some."
+            )
+        return
+        yield
+
+    def _note_bad_seed(self, message: str) -> None:
+        stats = self.crawler.stats
+        assert stats is not None
+        stats.inc_value("stormlike/seeds/skipped")
+        if stats.get_value("stormlike/seeds/skipped") <= _MOST_BAD_SEEDS_SHOWN:
+            self.logger.warning("%s", message)
+
+    async def parse(self, response: Response, **kwargs: Any) -> AsyncIterator[Document]:
+        """Yield the page's document. Its links are followed once the pipelines have seen it."""
+        assert response.request is not None
+        if response.status >= 300:
+            return
+        try:
+            document = await parse_response(response, self.crawler)
+            page = document.page
+            assert page is not None
+            if page.kind in {"sitemap", "feed"}:
+                Runtime.of(self.crawler).shared(parse_filters).apply(page)
+                return
+        except ParseError as error:
+            self.logger.info("Could not parse %s: %s", response.request, error)
+            visit_of(response.request).fail(error.source, error.message, source=error.source)
+            return
+        if page.refresh is None and page.kind != "other":
+            yield document
+
+    def _note_failure(self, failure: Failure) -> None:
+        """A failed fetch is recorded with its URL's status, so it needs no traceback."""
+        if not isinstance(failure.value, HttpError):
+            self.logger.debug("Could not fetch %s: %r", failure.request, failure.value)  # type: ignore[attr-defined]
