@@ -16,7 +16,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -81,10 +81,16 @@ def claim_time(store: Store) -> float:
     return elapsed
 
 
-def measure(url: str, size: int) -> Result:
-    with open_store(url, "benchmark", {}) as store:
-        loading = sum(timed(store.add, rows) for rows in links(size))
-        return Result(size / loading, statistics.median(claim_time(store) for _ in range(CLAIMS)))
+def measure(fresh_url: Callable[[], str], sizes: list[int]) -> list[Result]:
+    with ExitStack() as stack:
+        stores = [stack.enter_context(open_store(fresh_url(), "benchmark", {})) for _ in sizes]
+        rates = [
+            size / sum(timed(store.add, rows) for rows in links(size))
+            for store, size in zip(stores, sizes, strict=True)
+        ]
+        # In turn, so that other load on the machine falls on all sizes alike.
+        rounds = [[claim_time(store) for store in stores] for _ in range(CLAIMS)]
+    return list(map(Result, rates, map(statistics.median, zip(*rounds, strict=True))))
 
 
 def share_of_bare_inserts(size: int) -> float:
@@ -121,7 +127,7 @@ def fresh_urls(name: str) -> Iterator[Callable[[], str]]:
         with tempfile.TemporaryDirectory() as folder:
             yield lambda: f"sqlite:///{tempfile.mkdtemp(dir=folder)}/status.db"
     else:
-        with open_server(name) as server:
+        with open_server(name) as server:  # type: ignore[no-untyped-call]
             yield server.url
 
 
@@ -143,7 +149,7 @@ def main() -> int:
     for name in dict.fromkeys(["sqlite", *(arguments.stores or STORES)]):
         try:
             with fresh_urls(name) as url:
-                few, many = measure(url(), small), measure(url(), large)
+                few, many = measure(url, [small, large])
         except MissingProgram as error:
             print(f"Skipped {name}: {error}", file=sys.stderr)
             continue

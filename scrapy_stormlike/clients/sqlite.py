@@ -52,6 +52,10 @@ class SQLite(Database):
             raise ConfigError(
                 f"{redact(url)} names no file. Use sqlite:///relative.db or sqlite:////absolute.db."
             )
+        if sqlite3.sqlite_version_info < (3, 32):
+            raise ConfigError(
+                f"This Python has SQLite {sqlite3.sqlite_version}. Use one with 3.32 or later."
+            )
         self.path = Path(name).expanduser().absolute()
         super().__init__(f"SQLite file {self.path}")
 

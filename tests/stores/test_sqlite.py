@@ -10,13 +10,13 @@ from pathlib import Path
 import pytest
 
 from scrapy_stormlike.clients import sqlite
-from scrapy_stormlike.errors import StorageError, Unavailable
+from scrapy_stormlike.errors import ConfigError, StorageError, Unavailable
 from scrapy_stormlike.model import Status
 from scrapy_stormlike.stores import open_store
 from scrapy_stormlike.stores.base import Window
 from scrapy_stormlike.stores.sql import hosts
 from scrapy_stormlike.stores.sql import store as store_module
-from tests.contract.stores import HOUR, change, claim, keys, names, row
+from tests.contract.stores import HOUR, change, claim, keys, row
 
 PRELUDE = """
 import os, sys
@@ -126,6 +126,12 @@ def test_another_kind_of_file_is_left_alone(tmp_path):
     assert notes.read_text() == "mine\n" * 200
 
 
+def test_an_old_sqlite_is_refused(path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 26, 0))
+    with pytest.raises(ConfigError, match=r"3\.32 or later"):
+        open_store(f"sqlite:///{path}", "crawl", {})
+
+
 def test_a_locked_file_is_unavailable_to_writers_only(store, path, monkeypatch):
     monkeypatch.setattr(sqlite, "LOCK_TIMEOUT", 0.05)
     with closing(sqlite3.connect(path)) as other:
@@ -181,7 +187,7 @@ def test_no_call_does_more_work_in_a_larger_crawl(store):
         return len(counted)
 
     grow(range(100))
-    assert len(names(claim(store, limit=1))) == 1
+    assert len(claim(store, limit=1)) == 1
     small = {name: steps(call) for name, call in calls.items()}
     grow(range(100, 3000))
     assert [name for name, call in calls.items() if steps(call) > 1.5 * small[name]] == []
