@@ -6,7 +6,7 @@ import asyncio
 import time
 from functools import lru_cache
 from ipaddress import ip_address
-from typing import TYPE_CHECKING, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from scrapy import signals
 from scrapy.exceptions import NotConfigured
@@ -18,7 +18,6 @@ from scrapy_stormlike.settings.fetching import DNS_TTL
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
-    from twisted.internet.interfaces import IReactorCore
 
 _SWEEPS_A_LIFETIME = 10
 
@@ -40,7 +39,8 @@ async def resolve(host: str) -> str:
         return host
     if isinstance(cached := dnscache.get(host), str):
         return cached
-    return await maybe_deferred_to_future(cast("IReactorCore", reactor).resolve(host))
+    address: str = await maybe_deferred_to_future(cast("Any", reactor).resolve(host))
+    return address
 
 
 class DnsExpiry:

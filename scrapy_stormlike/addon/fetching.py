@@ -17,8 +17,7 @@ _ADDED = {
     "requestmetadata.RequestMetadataMiddleware": 720,
     "conditional.ConditionalGetMiddleware": 730,
     "proxies.ProxyMiddleware": 740,
-    "addresses.PrivateAddressMiddleware": 910,
-    "auth.AuthMiddleware": 920,
+    "auth.AuthMiddleware": 960,
 }
 
 
@@ -27,6 +26,9 @@ def install(settings: BaseSettings, ready_made: bool) -> None:
         replace_component(settings, _GROUP, f"scrapy.downloadermiddlewares.{name}", _OURS + name)
     for name, order in _ADDED.items():
         add_component(settings, _GROUP, _OURS + name, order)
+    # Ahead of politeness, as a refusal costs no delay, but behind a cache, which needs no DNS.
+    order = 910 if settings.getbool("HTTPCACHE_ENABLED") else 830
+    add_component(settings, _GROUP, _OURS + "addresses.PrivateAddressMiddleware", order)
     local_links = "scrapy_stormlike.spidermiddlewares.locallinks.LocalLinksMiddleware"
     add_component(settings, "SPIDER_MIDDLEWARES", local_links, 70)
     add_component(settings, "EXTENSIONS", "scrapy_stormlike.resolver.DnsExpiry", 0)

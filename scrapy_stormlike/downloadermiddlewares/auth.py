@@ -38,7 +38,7 @@ def _agree_on_home(store: Store, origin: Origin) -> Origin:
 
 
 class AuthMiddleware(LendingMiddleware):
-    """Belongs after the HTTP cache, which would write the headers to disk."""
+    """Belongs last, where no cache or queue can get at the headers."""
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)

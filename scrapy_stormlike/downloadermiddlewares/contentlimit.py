@@ -82,6 +82,7 @@ class Trimmer:
         download = self._downloads.pop(request, None)
         if download is None:
             return response
+        self._restore_maxsize(request)
         download.content_type = response.headers.get(b"Content-Type") or b""
         encoding = (
             b",".join(response.headers.getlist(b"Content-Encoding")) if self._decodes else b""
@@ -97,14 +98,19 @@ class Trimmer:
             return self._decoded(response, body)
         return response if body is response.body else response.replace(body=body)
 
+    def _restore_maxsize(self, request: Request) -> None:
+        """It also bounds whatever is left for Scrapy to decompress."""
+        if self._maxsize_is_default and request.meta.get("download_maxsize") == 0:
+            del request.meta["download_maxsize"]
+
     def _decoded(self, response: Response, body: bytes) -> Response:
         assert self._crawler.stats
         self._crawler.stats.inc_value("httpcompression/response_bytes", len(body))
         self._crawler.stats.inc_value("httpcompression/response_count")
         cls = responsetypes.from_args(headers=response.headers, url=response.url, body=body)
+        if isinstance(response, TextResponse) and not issubclass(cls, TextResponse):
+            cls = type(response)
         guess_again: dict[str, Any] = {"encoding": None} if issubclass(cls, TextResponse) else {}
-        if isinstance(response, TextResponse) and not guess_again:
-            cls, guess_again = type(response), {"encoding": None}
         response = response.replace(cls=cls, body=body, **guess_again)
         del response.headers[b"Content-Encoding"]
         return response
@@ -124,6 +130,7 @@ class Trimmer:
         if (download := self._downloads.get(request)) is None:
             return
         if download.received < _KEPT_TO_SNIFF:
+            self._restore_maxsize(request)
             download.start += data
         download.received += len(data)
         if download.received > download.limit:

@@ -23,8 +23,10 @@ class LendingMiddleware:
         return cls(crawler)
 
     def lend(self, request: Request, headers: Mapping[str, Any]) -> None:
-        self._replaced[request] = {name: request.headers.getlist(name) for name in headers}
+        # A request that was sent back to wait for its host comes by again with the loan on it.
+        replaced = self._replaced.setdefault(request, {})
         for name, value in headers.items():
+            replaced.setdefault(name, request.headers.getlist(name))
             request.headers[name] = value
 
     def take_back(self, request: Request) -> None:

@@ -15,7 +15,9 @@ from scrapy.exceptions import IgnoreRequest, NotConfigured
 from scrapy.http.request import NO_CALLBACK
 from scrapy.utils.misc import build_from_crawler, load_object
 
+from scrapy_stormlike._internals.engine import is_closing
 from scrapy_stormlike.downloadermiddlewares.contentlimit import TRIMMED_KEY, Trimmer, as_limit
+from scrapy_stormlike.downloadermiddlewares.politeness import Politeness, chosen_slot
 from scrapy_stormlike.exceptions import Postponed, Refused
 from scrapy_stormlike.model import Outlink, Visit, first
 from scrapy_stormlike.robots.cache import ExpiringCache
@@ -131,11 +133,11 @@ class RobotsCache:
         for hop in range(_MOST_REDIRECTS + 1):
             try:
                 response = await self._download(url, request)
-            except Postponed:
-                return self._fail(origin, "its host is paused")
             except IgnoreRequest as error:
                 if hop == 0 and isinstance(error, Refused):
                     raise
+                if is_closing(self._crawler.engine):
+                    return self._fail(origin, "the crawl is closing")
                 break
             except Exception as error:
                 self._count(f"exception_count/{type(error)}")
@@ -163,8 +165,8 @@ class RobotsCache:
 
     async def _download(self, url: str, page: Request) -> Response:
         meta = {key: page.meta[key] for key in _ROUTE if key in page.meta}
-        if "download_slot" in page.meta and origin_of(url) == origin_of(page.url):
-            meta["download_slot"] = page.meta["download_slot"]
+        if (slot := chosen_slot(page)) and origin_of(url) == origin_of(page.url):
+            meta["download_slot"] = slot
         meta |= dict.fromkeys(
             ["dont_obey_robotstxt", "dont_retry", "dont_redirect", "allow_offsite"], True
         )
@@ -234,8 +236,6 @@ class RobotsTxtMiddleware:
     """Stands in for Scrapy's middleware of the same name."""
 
     def __init__(self, crawler: Crawler) -> None:
-        from scrapy_stormlike.downloadermiddlewares.politeness import Politeness
-
         settings = crawler.settings
         if not settings.getbool("ROBOTSTXT_OBEY"):
             raise NotConfigured

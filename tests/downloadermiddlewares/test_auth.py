@@ -5,7 +5,7 @@ import trustme
 from tests.support.fetching import alone, probe, sent
 from tests.support.web import redirect
 
-AUTH = {"auth.AuthMiddleware": 920}
+AUTH = {"auth.AuthMiddleware": 960}
 LOGIN = {"user": "u", "password": "hunter2", "headers": {"X-Pin": "hunter2"}}
 BASIC = "Basic dTpodW50ZXIy"
 

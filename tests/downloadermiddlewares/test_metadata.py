@@ -50,7 +50,7 @@ def test_responses_are_noted_without_credentials(project, web):
     dead.stop()
     alone(
         project,
-        {"responsemetadata.ResponseMetadataMiddleware": 587, "auth.AuthMiddleware": 920},
+        {"responsemetadata.ResponseMetadataMiddleware": 587, "auth.AuthMiddleware": 960},
         STORMLIKE_STORE_HEADERS=True,
         STORMLIKE_AUTH={site.host: {"user": "u", "password": "p", "headers": {"Pin": "hunter2"}}},
     )
