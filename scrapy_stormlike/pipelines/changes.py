@@ -10,18 +10,26 @@ from pydispatch import dispatcher  # type: ignore[import-untyped]
 from scrapy import signals
 
 from scrapy_stormlike.document import Document
+from scrapy_stormlike.frontier.queues import Ticket
 from scrapy_stormlike.indexers.changes import Harvest, judge
 from scrapy_stormlike.indexers.mapping import Draft, FieldMapping
 from scrapy_stormlike.model import Metadata, Visit, to_metadata
 from scrapy_stormlike.runtime import Runtime, current_visit
 from scrapy_stormlike.settings.recrawl import ADAPTIVE
 from scrapy_stormlike.signals import page_changed
+from scrapy_stormlike.urls import url_key
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
 
 MAX_ITEMS = 1000
 """A page with more is a data dump, whose items are not kept in memory or listed in its row."""
+
+
+def open_visit() -> Visit | None:
+    """The visit that an item belongs to, unless the item has come after its end."""
+    visit = current_visit.get()
+    return visit if isinstance(visit, Ticket) and not visit.finished else None
 
 
 class ChangePipeline:
@@ -44,7 +52,7 @@ class ChangePipeline:
         return cls(crawler)
 
     async def process_item(self, item: Any) -> Any:
-        visit = current_visit.get()
+        visit = open_visit()
         if visit is not None and (self._needed or self._has_listeners()):
             harvest = self._harvest(visit)
             harvest.add(self._draft(item, visit.url, visit.metadata))
@@ -59,8 +67,9 @@ class ChangePipeline:
 
     def _harvest(self, visit: Visit) -> Harvest:
         if (harvest := self._growing.get(visit)) is None:
-            assert visit.row is not None
-            harvest = self._growing[visit] = Harvest(visit.url, visit.row.key)
+            assert isinstance(visit, Ticket)
+            page = url_key(visit.url) if visit.per_process else visit.row.key
+            harvest = self._growing[visit] = Harvest(visit.url, page)
         return harvest
 
     def _draft(self, item: Any, url: str | None, metadata: Metadata) -> Draft:
@@ -81,7 +90,7 @@ class ChangePipeline:
         harvest.drafts, harvest.items, harvest.partial, harvest.spilled = {}, [], True, True
 
     def _item_missed(self) -> None:
-        visit = current_visit.get()
+        visit = open_visit()
         if visit is not None and (self._needed or self._has_listeners()):
             self._harvest(visit).partial = True
 

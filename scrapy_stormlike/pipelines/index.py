@@ -15,7 +15,7 @@ from scrapy import signals
 from scrapy.exceptions import NotConfigured
 from scrapy.http import Response
 
-from scrapy_stormlike._internals.closing import is_closing
+from scrapy_stormlike._internals.engine import is_closing
 from scrapy_stormlike.errors import StorageError
 from scrapy_stormlike.indexers.base import Ref
 from scrapy_stormlike.indexers.brake import Brake, Loss, braked_hosts
@@ -24,9 +24,9 @@ from scrapy_stormlike.indexers.claims import Claim
 from scrapy_stormlike.indexers.mapping import Draft
 from scrapy_stormlike.indexers.receipts import Receipt
 from scrapy_stormlike.model import Visit
-from scrapy_stormlike.pipelines.changes import MAX_ITEMS, ChangePipeline
+from scrapy_stormlike.pipelines.changes import MAX_ITEMS, ChangePipeline, open_visit
 from scrapy_stormlike.pipelines.index_writer import IndexWriter
-from scrapy_stormlike.runtime import current_visit, visit_of
+from scrapy_stormlike.runtime import visit_of
 from scrapy_stormlike.settings.indexing import INDEX_URL
 from scrapy_stormlike.urls import url_key
 
@@ -74,8 +74,11 @@ class IndexPipeline(ChangePipeline):
         self._clock = asyncio.create_task(self._keep_flushing())
 
     async def process_item(self, item: Any) -> Any:
-        await self._writer.wait_for_room(give_up=lambda: is_closing(self._crawler))
+        await self._writer.wait_for_room(give_up=self._is_stopping)
         return await super().process_item(item)
+
+    def _is_stopping(self) -> bool:
+        return not self._crawler.crawling or is_closing(self._crawler.engine)
 
     async def close_spider(self) -> None:
         if self._clock is not None:
@@ -101,7 +104,7 @@ class IndexPipeline(ChangePipeline):
 
     def _item_scraped(self, item: Any, response: Any) -> None:
         """Index an item that has no visit. Only this signal tells which page it came from."""
-        if current_visit.get() is not None:
+        if open_visit() is not None:
             return
         if isinstance(response, Response) and (request := response.request) is not None:
             if (harvest := self._untracked.get(response)) is None:
