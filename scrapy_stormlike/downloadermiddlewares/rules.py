@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Self
 from scrapy.exceptions import NotConfigured
 from scrapy.http.request import NO_CALLBACK
 
+from scrapy_stormlike.downloadermiddlewares.addresses import is_start
 from scrapy_stormlike.exceptions import Refused
 from scrapy_stormlike.filtering import url_filters
 from scrapy_stormlike.model import Visit
@@ -40,4 +41,4 @@ def _is_exempt(request: Request, visit: Visit) -> bool:
     if visit.private.get("seed") or request.callback is NO_CALLBACK:
         return True
     is_plain_link = visit.row is not None and visit.row.request is None
-    return not is_plain_link and bool(request.dont_filter or request.meta.get("is_start_request"))
+    return not is_plain_link and (request.dont_filter or is_start(request))
