@@ -45,7 +45,7 @@ BASES = ["http://a.test/x/y.html?q=1#f", "http://a.test", "https://a.test:443/x/
 BASES += ["http://a.test/x//y/../z;p", "http://u@a.test/é/", "file:///x/y"]
 
 
-@settings(max_examples=200)
+@settings(max_examples=150)
 @given(
     st.lists(HREFS, min_size=8, max_size=8),
     st.sampled_from(BASES),

@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
 
 _YEAR_OR_MONTH = re.compile(r"(\d{4})(-\d\d)?")
 _END_OF_9999 = 253_402_300_800
 
 
+@lru_cache(maxsize=1024)
 def epoch_ms(text: str) -> int | None:
     """A W3C or RFC 822 date, taken as UTC if it has no zone. None if it is neither."""
     text = text.strip()

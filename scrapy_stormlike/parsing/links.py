@@ -34,8 +34,15 @@ class Resolver:
         self._charset = None if charset.startswith("utf") else charset
         parts = _BASE.match(normalize(base) or "")
         self._folder, self._origin = (parts[0], parts[1]) if parts else ("", "")
+        self._root = self._origin + "/"
 
     def resolve(self, href: str) -> str | None:
+        if (
+            self._origin
+            and href.startswith(self._root)
+            and _PLAIN.fullmatch(href, len(self._origin))
+        ):
+            return href
         if href and self._origin and href[0] != "?" and _PLAIN.fullmatch(href):
             return (self._origin if href[0] == "/" else self._folder) + href
         if self._charset and not href.isascii():

@@ -8,8 +8,12 @@ from collections import defaultdict
 MAX_DEPTH = 512
 MAX_TAGS = 500_000
 _MAX_OPEN_FORMATTING = 8
+_MAX_ATTRIBUTES = 1000
+_LONG = 16_384
 
 _TAG = re.compile(rb"<(/?)([a-zA-Z][^\s/<>]*)")
+_LONG_TAG = re.compile(rb"<([a-zA-Z][^\s/<>]*+)[^<>]{%d,}+(?=>|\Z)" % _LONG)
+_VALUE = re.compile(rb"""'[^']*+'|"[^"]*+\"""")
 _SELF_CLOSED = re.compile(rb"[^<>]*/>")
 _NEVER_NESTED = frozenset(
     b"a area base body br caption col colgroup embed head hr html iframe img input link meta p "
@@ -27,6 +31,9 @@ _FORMATTING = frozenset(b"b big code em font i nobr s small strike strong tt u".
 
 def defuse(markup: bytes) -> tuple[bytes, bool]:
     """`markup` with too deep elements emptied into their parents, and whether it was also cut."""
+    windows = range(0, len(markup) - _LONG, _LONG)
+    if any(markup.find(b">", start, start + _LONG) < 0 for start in windows):
+        markup = _LONG_TAG.sub(_shorten, markup)
     tags = markup.count(b"<")
     if tags <= 1500 or (tags <= 10_000 and tags - 2 * markup.count(b"</") <= 500):
         return markup, False
@@ -63,3 +70,13 @@ def defuse(markup: bytes) -> tuple[bytes, bool]:
             stack.append(name)
             unclosed[name] += 1
     return b"".join([*pieces, markup[copied:end]]), end < len(markup)
+
+
+def _shorten(tag: re.Match[bytes]) -> bytes:
+    """A huge tag, without what a parser would compare pairwise or copy again and again."""
+    name = tag[1].lower()
+    if name in _FORMATTING or len(_VALUE.sub(b" ", tag[0]).split()) > _MAX_ATTRIBUTES:
+        return b"<" + name
+    if name == b"a":
+        return _VALUE.sub(lambda value: value[0] if len(value[0]) < _LONG else b'""', tag[0])
+    return tag[0]

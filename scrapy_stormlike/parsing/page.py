@@ -36,6 +36,7 @@ class Page:
     find_links: Callable[[Container[str]], list[Outlink]] | None = field(default=None, repr=False)
     """Builds the outlinks, leaving out the URLs given."""
     follow: bool = True
+    parse_ms: float = 0.0
 
     @cached_property
     def outlinks(self) -> list[Outlink]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeAlias
@@ -108,6 +109,7 @@ class Parser:
         return "other"
 
     def _read(self, page: Page, headers: Headers) -> Page:
+        started = time.perf_counter()
         tags = headers.get("x-robots-tag", ()) if self._obey_header else ()
         robots = directives(tags, self._agents)
         try:
@@ -137,6 +139,7 @@ class Parser:
                 page.metadata[TRUNCATED] = ["text"]
             if self._describe and page.title:
                 page.metadata["parse.title"] = [page.title]
+        page.parse_ms = (time.perf_counter() - started) * 1000
         return page
 
     def _charset(self, page: Page, headers: Headers) -> str:

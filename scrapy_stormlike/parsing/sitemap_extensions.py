@@ -41,7 +41,7 @@ def add_element(
         values = [value.strip() for value in text.split(",") if value.strip()]
     elif key in _YES_OR_NO:
         values = ["true" if text.lower() in {"yes", "true"} else "false"]
-    elif key.endswith("_date") and (date := epoch_ms(text)) is not None:
+    elif key.endswith("_date") and (date := epoch_ms(text[:100])) is not None:
         values = [iso(date)]
     elif key == "prices":
         values = [f"{text} {attributes.get('currency', '')}".strip()]

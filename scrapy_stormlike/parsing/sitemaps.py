@@ -144,7 +144,7 @@ class SitemapReader:
                     extensions.add_element(entry.metadata, container, name, opened.attributes, text)
                 opened = None
             elif name == "lastmod":
-                entry.modified = epoch_ms(tag.text_before)
+                entry.modified = epoch_ms(tag.text_before.strip()[:100])
         if entry.location:
             yield entry
 

@@ -25,7 +25,7 @@ def collapse(text: str) -> str:
     """`text` on one line. For long texts this is several times faster than `split`."""
     for space in "\n\t\r\f\xa0":
         text = text.replace(space, " ")
-    return (_SPACES.sub(" ", text) if "  " in text else text).strip()
+    return _SPACES.sub(" ", text).strip()
 
 
 def clean(text: str) -> str:

@@ -100,9 +100,9 @@ def test_new_outlinks(html):
     assert html(body, FOLLOW_LINKS=False).new_outlinks(()) == []
 
 
-HREFS = st.lists(st.sampled_from([*"/a.?#%:@\\ é&=+~,;'\t", "..", "%2e", "//", "http://"])).map(
-    "".join
-)
+HREFS = st.lists(
+    st.sampled_from([*"/a.?#%:@\\ é&=+~,;'\t", "..", "%2e", "//", "http://", "http://a.test/"])
+).map("".join)
 BASES = st.sampled_from(
     ["http://a.test", "HTTP://A.test:80/x/../y/z?q=/r/#f/", "https://u:p@a.test:8/a//b/"]
 )
@@ -192,6 +192,13 @@ def test_deep_nesting_is_flattened_and_nothing_is_lost(html, tag):
     while node := node.parent:
         depth += 1
     assert depth <= nesting.MAX_DEPTH + 10
+
+
+def test_huge_tags_lose_what_would_cost_quadratic_time_or_memory(html):
+    attributes, value = " ".join(f"a{n}" for n in range(100_000)), "x y" * 20_000
+    page = html(f'<p {attributes}><b id="{value}"><a href=/x id="{value}">x<img alt="{value}">')
+    found = [page.tree.css_first(tag).attributes for tag in ["p", "b", "a", "img"]]
+    assert found == [{}, {}, {"href": "/x", "id": ""}, {"alt": value}]
 
 
 def test_large_sloppy_pages_are_left_alone():
