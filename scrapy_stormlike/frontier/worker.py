@@ -64,6 +64,7 @@ class Frontier:
         self.me = Worker.of_this_process()
         self.run = Run()
         self.failed = False
+        self.committing_since: float | None = None
         self._offset = 0.0
         self._quiet = False
         self._stopping = False
@@ -160,6 +161,7 @@ class Frontier:
         if not dispatcher.group:
             return
         group = dispatcher.begin_commit()
+        self.committing_since = time.monotonic()
         await flush(self._sinks, lambda: time.monotonic() > self._link.give_up_at)
         if self.failed:
             return
@@ -172,6 +174,7 @@ class Frontier:
         await self._link.call(
             lambda store: group.write(store, transitions, schedule, self.seeds, owned)
         )
+        self.committing_since = None
         if dispatcher.end_commit():
             self.supply.claim_at = 0.0
         if self.supply.exhausted:

@@ -4,6 +4,7 @@ These keys of `Row.private` belong to the rules here:
 
 - `seed`: the user gave this URL. `given`: the metadata keys that the user set on it.
 - `at`, `run`, `http`, `visits`: the last visit's time, run and HTTP status, and how many so far.
+- `found`: when it was queued.
 - `good`: it was once fetched well. `errors`: failed visits in a row.
 - `interval`: the adaptive interval. `lastmod`: the newest date that a sitemap gave.
 - `once`: the clock never repeats it. `local`: its request lives in a worker's memory only.
@@ -125,6 +126,7 @@ class Transitions:
             row.due = schedule.due_after(wait)
         else:
             row.due = schedule.places.next(priority)
+            row.private["found"] = schedule.now()
         return row
 
     def rediscovered(self, stored: Row, found: Row, schedule: Schedule, force: bool) -> Row | None:
@@ -169,7 +171,7 @@ class Transitions:
 
     @staticmethod
     def _queued_as(stored: Row, found: Row) -> Row:
-        dropped = {"again", *(_OF_THE_REQUEST if found.request or found.private else ())}
+        dropped = {"again", *_OF_THE_REQUEST}
         private = {key: value for key, value in stored.private.items() if key not in dropped}
         # The first way to a URL stands, or each recrawl would push it deeper.
         news = {k: v for k, v in found.metadata.items() if k not in {"depth", "url.path"}}
@@ -221,7 +223,7 @@ class Transitions:
             wait = self.intervals.default if status is Status.ERROR else interval
             if again := schedule.due_after(wait / 2 if schedule.continuous else wait):
                 private.setdefault("again", again)
-        for key in ("via", "resume", "http"):
+        for key in ("found", "via", "resume", "http"):
             private.pop(key, None)
         private |= {"at": now, "run": schedule.run, "visits": private.get("visits", 0) + 1}
         if visit.http_status is not None:
