@@ -132,3 +132,52 @@ def test_a_web_page_cannot_have_a_file_downloaded(project, web):
     """)
     project.crawl("files")
     assert [file["url"] for file in project.items()[0]["files"]] == [site.url("/a.txt")]
+
+
+def test_an_own_spider_with_redirects_a_delay_and_the_guard(project, web):
+    inside, other = web.site(other="secret"), web.site(other=page())
+    site = web.site(
+        {
+            "/old": redirect("/new", 301),
+            "/loop": redirect("/loop"),
+            "/inside": redirect(inside.url()),
+            "/away": redirect(other.url("/landed")),
+        },
+        other=page(),
+    )
+    starts = [*map(site.url, ["/away", "/old", "/loop", "/inside"]), other.url()]
+    project.spiders(f"""
+        class Own(scrapy.Spider):
+            name = "own"
+
+            async def start(self):
+                metadata = {{"protocol.set-header": "Key=1", "http.post.json": "{{}}"}}
+                yield scrapy.Request({starts[0]!r}, meta={{"stormlike_metadata": metadata}})
+                for url in {starts[1:]}:
+                    yield scrapy.Request(url)
+
+            def parse(self, response):
+                yield {{"url": response.url}}
+    """)
+    project.configure(
+        ROBOTSTXT_OBEY=True,
+        DOWNLOAD_DELAY=0.1,
+        REDIRECT_MAX_TIMES=3,
+        STORMLIKE_ALLOW_PRIVATE=False,
+        STORMLIKE_AUTH={site.host: {"headers": {"Pin": "1"}}},
+    )
+    project.crawl("own")
+    rows = project.export()
+    assert rows[site.url("/old")]["status"] == "REDIRECTION"
+    assert rows[site.url("/old")]["metadata"]["_redirTo"] == [site.url("/new")]
+    assert rows[site.url("/new")]["status"] == "FETCHED"
+    assert rows[site.url("/loop")]["status"] == rows[inside.url()]["status"] == "ERROR"
+    assert inside.hits == []
+    assert [(h.method, h.headers["Key"]) for h in site.hits if h.path == "/away"] == [("POST", "1")]
+    assert sorted(other.paths()) == ["/", "/landed"]
+    assert {(h.method, h.headers["Key"], h.headers["Pin"]) for h in other.hits} == {
+        ("GET", None, None)
+    }
+
+    project.crawl("own")
+    assert site.counts()["/old"] == site.counts()["/new"] == 1
