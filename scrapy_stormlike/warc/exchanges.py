@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from http.client import responses as reason_phrases
 from string import punctuation
 from typing import NamedTuple, TypeAlias
@@ -30,6 +31,7 @@ HeaderList: TypeAlias = list[tuple[bytes, bytes]]
 _PROFILES = "http://netpreserve.org/warc/1.1/revisit/"
 _NOTHING = digest(b"")
 _URI_SAFE = punctuation.translate(dict.fromkeys(b'<>"'))
+_PLAIN_URL = re.compile(r"[\w:/.%~,+-]*", re.A)
 _USERINFO = re.compile(r"^([a-z]+://)[^/?#]*@", re.I)
 _PASSWORD_PARAMETER = re.compile(r"([?&;][^=&;]{0,40}(?:password|passwd|pwd)=)[^&;]+", re.I)
 _HOST_AND_TARGET = re.compile(r"[^/]*//([^/?]*)/?(.*)")
@@ -68,6 +70,8 @@ class Exchange:
 
 def target_uri(url: str) -> str:
     """The URL as records name it: printable ASCII, with no fragment and no password."""
+    if _PLAIN_URL.fullmatch(url):
+        return url
     uri = quote(url.partition("#")[0], _URI_SAFE, errors="surrogatepass")
     return _PASSWORD_PARAMETER.sub(r"\1***", _USERINFO.sub(r"\1", uri))
 
@@ -119,6 +123,7 @@ class Recorder:
         self._keeps_cookies = archiving.WARC_COOKIES(settings)
         self._keeps_request_bodies = archiving.WARC_REQUEST_BODIES(settings)
         self._metadata_keys = archiving.WARC_METADATA_KEYS(settings)
+        self._is_secret = lru_cache(256)(self._judge_header)
 
     def records(
         self, exchange: Exchange, original: Capture | None = None
@@ -193,7 +198,7 @@ class Recorder:
         fields["WARC-Payload-Digest"] = digest(body) if body else _NOTHING
         return Record(fields, build_head(f"{exchange.method} /{target} HTTP/1.1", headers), body)
 
-    def _is_secret(self, name: bytes) -> bool:
+    def _judge_header(self, name: bytes) -> bool:
         if name == b"cookie" and name not in self._secret_headers:
             return not self._keeps_cookies
         return name in self._secret_headers or looks_secret(name.decode("latin-1"))

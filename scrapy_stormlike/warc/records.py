@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from base64 import b32encode
 from collections.abc import Iterable
@@ -9,7 +10,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import sha1
 from io import BytesIO
-from uuid import uuid4
+from random import Random
+from uuid import UUID
 
 from isal import igzip_lib
 from warcio.recordloader import ArcWarcRecord
@@ -21,6 +23,9 @@ AUXILIARY = "X-Crawler-Auxiliary"
 """A field of our own. It marks what was not fetched as a page, such as a page's script."""
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029]+")
+_random = Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_random.seed)
 
 
 @dataclass(slots=True)
@@ -33,7 +38,8 @@ class Record:
 
 
 def new_id() -> str:
-    return f"<urn:uuid:{uuid4()}>"
+    # `uuid4` makes a system call, at which the event loop would lose the GIL to the writer.
+    return f"<urn:uuid:{UUID(int=_random.getrandbits(128), version=4)}>"
 
 
 def now() -> str:
@@ -72,9 +78,10 @@ class Encoder:
         block = record.head + record.body
         fields = [*record.fields.items(), ("WARC-Block-Digest", digest(block))]
         header = StatusAndHeaders("", fields, protocol="WARC/1.1")
-        kind = record.fields["WARC-Type"]
+        # Told of a revisit, it would leave that block out.
+        kind = record.fields["WARC-Type"].replace("revisit", "response")
         self._writer.out = plain = BytesIO()
         self._writer.write_record(
             ArcWarcRecord("warc", kind, header, BytesIO(block), None, None, len(block))
         )
-        return igzip_lib.compress(plain.getbuffer(), level=1, flag=igzip_lib.COMP_GZIP)
+        return igzip_lib.compress(plain.getbuffer(), level=2, flag=igzip_lib.COMP_GZIP)

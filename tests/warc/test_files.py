@@ -9,10 +9,11 @@ import pytest
 from scrapy_stormlike.errors import ConfigError, StorageError
 from scrapy_stormlike.settings import check
 from scrapy_stormlike.warc.archive import Archive
+from scrapy_stormlike.warc.exchanges import Recorder
 from scrapy_stormlike.warc.repair import close_abandoned
 from tests.support import archives
 from tests.support.project import wait_for
-from tests.warc.builders import records, series
+from tests.warc.builders import exchange, records, series
 
 
 def pages(count, size=0):
@@ -107,6 +108,15 @@ def test_odd_urls_cost_no_record(tmp_path):
     series(tmp_path).write([records(url) for url in odd], close=True)
     archives.assert_verified(tmp_path)
     assert uris(tmp_path) == ["http://h/a%20b%0D%0AX:%20%C3%A9%ED%B2%80", *odd[1:]]
+
+
+def test_revisits_reach_the_file_with_their_headers(tmp_path):
+    recorder = Recorder({})
+    first, original = recorder.records(exchange())
+    later = [recorder.records(e, original)[0] for e in (exchange(), exchange(body=b"", status=304))]
+    series(tmp_path).write([first, *later], close=True)
+    archives.assert_verified(tmp_path)
+    assert [record.block for record in archives.read(tmp_path, "revisit")] == [first[1].head, b""]
 
 
 def test_a_folder_that_cannot_be_made_is_named(tmp_path):
