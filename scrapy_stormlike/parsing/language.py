@@ -72,10 +72,13 @@ def identify(
 
 def _sample(text: str, window: int) -> str:
     """Three windows from the inside, since menus and legal notes lie at the ends."""
-    if len(text) <= 4 * window:
-        return text
-    middles = (len(text) * quarter // 4 for quarter in (1, 2, 3))
-    return " ".join(text[middle - window // 2 : middle + window // 2] for middle in middles)
+    if len(text) > 4 * window:
+        middles = (len(text) * quarter // 4 for quarter in (1, 2, 3))
+        text = " ".join(text[middle - window // 2 : middle + window // 2] for middle in middles)
+    # Both detectors learnt from ordinary prose, and are lost in text that is all capitals.
+    probe = text[:: len(text) // 100 + 1]
+    shouting = sum(map(str.isupper, probe)) > sum(map(str.islower, probe))
+    return text.lower() if shouting else text
 
 
 def _is_long_run_of_words(text: str) -> bool:

@@ -19,6 +19,8 @@ NOISE = random.Random(0).randbytes(3000)
         ("今天早上河水很平静，孩子们沿着河边走到学校。", ["zh"]),
         ("今日はとても良い天気ですね", ["ja"]),
         (GERMAN + "https://example.com/the/other/thing/with/these/words " * 9, ["de"]),
+        (GERMAN.upper() * 3, ["de"]),
+        (ENGLISH.upper() * 100, ["en"]),
         ("", []),
         ("ok", []),
         ("12.50 2031-01-01 (+49) 555 " * 200, []),
@@ -28,7 +30,7 @@ NOISE = random.Random(0).randbytes(3000)
         (base64.b64encode(NOISE).decode(), []),
         (base64.encodebytes(NOISE).decode(), []),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_detect(text, languages, threshold):
     assert detect(text, threshold) == languages
