@@ -27,7 +27,7 @@ from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.urlfilters import Rejection
 from scrapy_stormlike.urls import host_of, redact
 
-_STORING_NOTHING = {
+_STORING_NOTHING: dict[str, Any] = {
     "FEEDS": {},
     "FEED_URI": None,
     "HTTPCACHE_ENABLED": False,

@@ -12,6 +12,9 @@ from lxml.html import defs
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.parsing.text import collapse
 
+MAX_NESTED_MATCHES = 20
+"""Each match renders all that is inside it, so deep nesting would take quadratic time."""
+
 _LITERAL = r"""(?:"[^"]*"|'[^']*')"""
 _TOKEN = re.compile(
     rf"(?P<name_test>\b(?:local-)?name\(\s*\.?\s*\)\s*(?:!?=|,)\s*{_LITERAL})|{_LITERAL}"
@@ -113,7 +116,8 @@ class XPath:
             raise ValueError(f"there is no function {token['name']}()")
         return token[0].lower() if token["name"] or token["name_test"] else token[0]
 
-    def values(self, dom: Any, *, outermost: bool = False) -> Iterator[str]:
+    def values(self, dom: Any, nesting: int = MAX_NESTED_MATCHES) -> Iterator[str]:
+        """The results, without elements that lie inside more than `nesting` others."""
         for compiled, render in self._branches:
             result = compiled(dom)
             if isinstance(result, bool):
@@ -121,14 +125,27 @@ class XPath:
             elif not isinstance(result, list):
                 yield f"{result:.15g}" if isinstance(result, float) else result.strip()
             else:
-                found = set(result) if outermost else set()
+                levels: dict[Any, int] = {}
                 for node in result:
                     if isinstance(node, str):
                         yield node.strip()
                     elif not isinstance(node.tag, str):
                         yield (node.text or "").strip()
-                    elif not found or found.isdisjoint(node.iterancestors()):
+                    elif _enclosing_matches(node, levels) <= nesting:
                         yield render(node)
+
+
+def _enclosing_matches(match: Any, levels: dict[Any, int]) -> int:
+    """Matches come in document order. `levels` remembers ancestors, so each is walked once."""
+    level, unknown = 0, []
+    for ancestor in match.iterancestors():
+        if ancestor in levels:
+            level = levels[ancestor]
+            break
+        unknown.append(ancestor)
+    levels.update(dict.fromkeys(unknown, level))
+    levels[match] = level + 1
+    return level
 
 
 def _branches(expression: str) -> list[str]:

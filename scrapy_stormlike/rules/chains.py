@@ -121,6 +121,8 @@ class Family(Generic[F]):
                 self._build_java(java_name, params) if java_name else self._build(target, params)
             )
             built.name = label or java_name.rpartition(".")[2] or built.name or type(built).__name__
+            if inspect.iscoroutinefunction(getattr(built, "filter", None)):
+                raise TypeError("its filter method cannot be async")
             _check_fields(built)
             built.open(context)
         except StormlikeError:

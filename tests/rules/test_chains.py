@@ -78,6 +78,11 @@ async def later(url):
     return url
 
 
+class Later(URLFilter):
+    async def filter(self, url, source_url, source_metadata):
+        return url
+
+
 @pytest.mark.parametrize(
     ("filters", "message"),
     [
@@ -86,6 +91,7 @@ async def later(url):
         ([no_cart, "no.such.Filter"], "entry 2: no.such.Filter cannot be imported"),
         ([dict], "neither a URLFilter nor a plain function"),
         ([later], "neither a URLFilter nor a plain function"),
+        ([Later], "cannot be async"),
         ([lambda a, b: a], r"must take \(url\)"),
         ([{"class": NoWord, "params": {"wrd": 1}}], "NoWord cannot be set up.*wrd"),
         ([{"class": NoWord, "word": 1}], 'Move word into "params"'),
