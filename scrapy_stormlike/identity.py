@@ -14,6 +14,8 @@ from scrapy_stormlike.settings.crawl import CRAWL, STATUS_URL
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.urls import digest, redact
 
+SQLITE = "sqlite:///"
+
 _NOT_COUNTED = {"seeds", "_job", "_version", "_project", "_spider"}
 _SECRET = re.compile(r"pass|pwd|secret|token|key|auth|cookie|credential", re.I)
 _LONGEST_VALUE = 60
@@ -53,4 +55,4 @@ def data_folder() -> Path:
 
 
 def status_url(settings: Source) -> str:
-    return STATUS_URL(settings) or f"sqlite:///{data_folder() / 'status.db'}"
+    return STATUS_URL(settings) or f"{SQLITE}{data_folder() / 'status.db'}"

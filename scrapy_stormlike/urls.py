@@ -20,7 +20,7 @@ _PLAIN_HOST = re.compile(r"https?://([a-z0-9.-]+)(?::\d+)?(?:[/?#]|\Z)")
 _CANONICAL = re.compile(
     r"https?://[a-z0-9.-]+(?::[1-9]\d{0,3}|:[1-5]\d{4})?(?:/(?!\.)[\w.~-]*)+", re.A
 )
-_PASSWORD = re.compile(r"(://[^/:@\s]*:)[^\s]*@")
+_PASSWORD = re.compile(r"(://[^/:@\s\[]*:)(?!\d{1,5}(?:[/?#\s'\">]|$))[^\n]{0,2000}?@(?![^/\s]*@)")
 _SECRET_PARAMETER = re.compile(r"((?:password|api_key|token)=)[^&\s'\"]+", re.I)
 
 

@@ -10,6 +10,7 @@ import json
 import re
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from scrapy import Spider
@@ -17,13 +18,15 @@ from scrapy.settings import Settings
 from scrapy.spiderloader import get_spider_loader
 
 from scrapy_stormlike.addon import configure
+from scrapy_stormlike.addon.wiring import suggest
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.frontier.records import Profile, read_profile
-from scrapy_stormlike.identity import crawl_name, status_url
+from scrapy_stormlike.identity import SQLITE, crawl_name, data_folder, status_url
 from scrapy_stormlike.settings.crawl import CRAWL
 from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.stores import open_store
 from scrapy_stormlike.stores.base import Store
+from scrapy_stormlike.urls import digest
 
 READY_MADE_NAME = "stormlike"
 
@@ -33,6 +36,11 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 def say(line: str = "") -> None:
     """Print for people. Crawled text must not be able to drive their terminal."""
     print(_CONTROL.sub("\ufffd", line).encode(errors="replace").decode())
+
+
+def _is_missing_file(url: str) -> bool:
+    """Looking for crawls must not leave an empty database behind."""
+    return url.startswith(SQLITE) and not Path(url.removeprefix(SQLITE)).expanduser().exists()
 
 
 class Context:
@@ -64,7 +72,7 @@ class Context:
             settings = self.project.copy()
             spider.update_settings(settings)
             configure(settings, spider, components=False)
-            if (url := status_url(settings)) not in asked:
+            if (url := status_url(settings)) not in asked and not _is_missing_file(url):
                 asked.add(url)
                 with open_store(url, "", settings) as store:
                     found = dict.fromkeys(store.crawls(), settings) | found
@@ -98,6 +106,10 @@ class Context:
         """The crawl that `scrapy stormlike crawl` makes by default."""
         return crawl_name(self.project, READY_MADE_NAME, {})
 
+    def default_index(self, crawl: str) -> str:
+        name = "index.db" if crawl == self.ready_made_crawl else f"index-{digest(crawl)[:8]}.db"
+        return f"{SQLITE}{data_folder() / name}"
+
     def default_to_ready_made(self) -> None:
         """For commands that may come first: with nothing to choose from, mean that crawl."""
         if not (self.asked_crawl or self._stored or self._planned):
@@ -109,6 +121,11 @@ class Context:
         is_named = self.project.get("STORMLIKE_INDEX_URL") and not self.asked_crawl
         if is_named and len(self._stored or self._planned) != 1:
             return self.settings_for(StormSpider)
+        if not self._stored and not _is_missing_file(self.default_index(self.ready_made_crawl)):
+            # What `replay` indexed belongs to no stored crawl.
+            settings = self.settings_for(StormSpider)
+            suggest(settings, "STORMLIKE_INDEX_URL", self.default_index(self.ready_made_crawl))
+            return settings
         return self.settings
 
     def require_stored(self) -> None:

@@ -15,14 +15,13 @@ from scrapy_stormlike.commands.progress import Progress, summary_lines
 from scrapy_stormlike.commands.workers import is_worker, stop_with_supervisor, supervise
 from scrapy_stormlike.errors import ConfigError, StormlikeError
 from scrapy_stormlike.frontier.overview import overview
-from scrapy_stormlike.identity import data_folder, status_url
+from scrapy_stormlike.identity import status_url
 from scrapy_stormlike.scheduler import FAILED
 from scrapy_stormlike.seeds import find_sources, read_seeds
 from scrapy_stormlike.settings.crawl import CONTINUOUS, CRAWL
 from scrapy_stormlike.settings.indexing import INDEX_URL
 from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.stores import open_store
-from scrapy_stormlike.urls import digest
 
 
 class ReadyMade(StormSpider):
@@ -43,8 +42,7 @@ def _settings(context: Context, crawl: str) -> Settings:
         settings.set("LOG_LEVEL", "WARNING", "command")
     settings.set("TELNETCONSOLE_ENABLED", False, "command")
     if context.settings_for(ReadyMade).get(INDEX_URL.full_name) is None:
-        name = "index.db" if crawl == context.ready_made_crawl else f"index-{digest(crawl)[:8]}.db"
-        settings.set(INDEX_URL.full_name, f"sqlite:///{data_folder() / name}", "command")
+        settings.set(INDEX_URL.full_name, context.default_index(crawl), "command")
     return settings
 
 

@@ -23,7 +23,7 @@ from typing import Any
 
 from scrapy_stormlike.model import Metadata, Row, Status, Visit, first, flag, iso
 from scrapy_stormlike.policy.intervals import Intervals
-from scrapy_stormlike.policy.metadata import MetadataRules
+from scrapy_stormlike.policy.metadata import MetadataRules, whole_number
 from scrapy_stormlike.policy.places import Places
 from scrapy_stormlike.settings import recrawl
 from scrapy_stormlike.settings.declare import NEVER, Source
@@ -193,8 +193,8 @@ class Transitions:
         now = schedule.now()
         metadata, private = dict(visit.metadata), dict(visit.private)
         recheck = visit.recheck
+        errors = private.pop("errors", whole_number(metadata, "fetch.error.count") or 0) + 1
         metadata.pop("fetch.error.count", None)
-        errors = private.pop("errors", 0) + 1
         if status is Status.FETCH_ERROR and errors >= self._max_errors:
             metadata["error.message"] = [cause]
             status, cause, recheck = Status.ERROR, "maxFetchErrors", True

@@ -80,7 +80,9 @@ class LinkFollower:
             if self._depth_priority
             else 0
         )
-        for link in self._outlinks.keep(links, source.url, metadata, frontier.seen.add):
+        kept = list(self._outlinks.keep(links, source.url, metadata, frontier.seen.add))
+        dispatcher.stats.inc_value("stormlike/outlinks/kept", len(kept))
+        for link in kept:
             row = Row(url_key(link.url), self._queue_of(link.url), link.url, metadata=inherited)
             dispatcher.discover(
                 transitions.discovered(row, link.metadata, dispatcher.schedule, priority)

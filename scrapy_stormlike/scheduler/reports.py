@@ -11,6 +11,7 @@ from scrapy.settings import BaseSettings
 from scrapy.statscollectors import StatsCollector
 
 from scrapy_stormlike.frontier.records import Profile, Run
+from scrapy_stormlike.identity import SQLITE
 from scrapy_stormlike.model import iso
 from scrapy_stormlike.settings.declare import PREFIX
 from scrapy_stormlike.spider import StormSpider
@@ -27,12 +28,11 @@ _RECORDED = (
     "SCOPE",
     "QUEUE_MODE",
 )
-_SQLITE = "sqlite:///"
 
 
 def _from_anywhere(value: str) -> str:
-    if value.startswith(_SQLITE):
-        return _SQLITE + str(Path(value.removeprefix(_SQLITE)).absolute())
+    if value.startswith(SQLITE):
+        return SQLITE + str(Path(value.removeprefix(SQLITE)).absolute())
     return str(Path(value).absolute()) if len(value) < 255 and Path(value).is_file() else value
 
 

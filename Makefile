@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV = .venv
+
+.PHONY: bench demo docs drill servers test
+
+demo: .venv-demo/ready
+	.venv-demo/bin/python example_project/demo.py $(if $(URL),"$$URL")
+
+test: .venv-test/ready
+	.venv-test/bin/tox $(TOX)
+
+servers:
+	scripts/install-servers
+
+bench: $(VENV)/ready
+	status=0; for module in benchmarks benchmarks.stores benchmarks.freshness; do \
+		$(VENV)/bin/python -m $$module || status=1; done; exit $$status
+
+drill: $(VENV)/ready
+	$(VENV)/bin/pip install -q atheris
+	$(VENV)/bin/pytest -v -s --timeout 3600 drills
+
+docs: $(VENV)/ready
+	$(VENV)/bin/python scripts/settings_reference.py > docs/settings.md
+
+.venv-demo/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q -e .
+	touch $@
+
+.venv-test/ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q "tox>=4.22"
+	touch $@
+
+$(VENV)/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q "pip>=25.1"
+	$(@D)/bin/pip install -q -e ".[all]" --group test
+	touch $@

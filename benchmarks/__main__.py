@@ -1,0 +1,26 @@
+"""Run ours and the peers side by side, and print a table. The exit status is 1 if a mark is missed."""
+
+import argparse
+import sys
+
+from benchmarks import cpu, scale
+from benchmarks.harness import Table
+
+PARTS = {
+    part.__name__: part
+    for part in (
+        *(cpu.plain, cpu.redis, cpu.tls, cpu.docs),
+        *(scale.politeness, scale.workers, scale.inject, scale.backlog),
+    )
+}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of: {', '.join(PARTS)}")
+parser.add_argument("--rounds", type=int, default=3, help="runs of which the median counts")
+args = parser.parse_args()
+if unknown := set(args.parts) - set(PARTS):
+    parser.error(f"there is no part {unknown.pop()}")
+table = Table()
+for name in args.parts or PARTS:
+    PARTS[name](table, args.rounds)
+sys.exit(not table.all_reached)

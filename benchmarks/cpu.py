@@ -1,0 +1,90 @@
+"""CPU a page, beside stock Scrapy and scrapy-redis."""
+
+import statistics
+from pathlib import Path
+
+from benchmarks.harness import ADDON, Table, cpu_ms, crawl
+from benchmarks.web import Web, serving
+from tests.support.daemon import MissingProgram
+from tests.support.servers import open_server
+
+PYTHON_DOCS = Path("/usr/share/doc/python3.11/html")
+PAGES = 2000
+
+
+def _costs(web: Web, rounds: int, contestants: dict[str, tuple[str, dict]]) -> dict[str, float]:
+    """Median milliseconds. The contestants take turns, so that noise meets them all."""
+    common = {"SEEDS": web.seeds(), "CLOSESPIDER_ITEMCOUNT": PAGES}
+    samples = {name: [] for name in contestants}
+    for turn in range(rounds):
+        for name, (spider, settings) in contestants.items():
+            own = {"SCHEDULER_QUEUE_KEY": f"queue{turn}", "SCHEDULER_DUPEFILTER_KEY": f"seen{turn}"}
+            samples[name].append(cpu_ms(crawl(spider, **common, **settings, **own)[0]))
+    return {name: statistics.median(values) for name, values in samples.items()}
+
+
+def _cheaper(table: Table, work: str, ours: float, peer: float, least: float) -> None:
+    table.row(work, f"{ours:.2f} ms against {peer:.2f} ms", peer / ours, least=least)
+
+
+def plain(table: Table, rounds: int) -> None:
+    contestants = {
+        "stock": ("stock", {}),
+        "storm": ("storm", {}),
+        "warc": ("storm", {"STORMLIKE_WARC_DIR": "warc"}),
+        "addon": ("stock", ADDON),
+        "links": ("fast-links", ADDON),
+    }
+    with serving(Web()) as web:
+        ms = _costs(web, rounds, contestants)
+        _cheaper(
+            table,
+            "`StormSpider`, times less CPU than a stock CrawlSpider",
+            ms["storm"],
+            ms["stock"],
+            6,
+        )
+        _cheaper(table, "That CrawlSpider with the add-on", ms["addon"], ms["stock"], 1)
+        _cheaper(table, "With the add-on and our `LinkExtractor`", ms["links"], ms["stock"], 3)
+        measured = f"{ms['warc']:.2f} ms against {ms['storm']:.2f} ms"
+        table.row("`StormSpider`'s CPU with WARC", measured, ms["warc"] / ms["storm"], most=1.25)
+
+
+def redis(table: Table, rounds: int) -> None:
+    try:
+        with open_server("redis") as server, serving(Web()) as web:
+            settings = {
+                "SCHEDULER": "scrapy_redis.scheduler.Scheduler",
+                "DUPEFILTER_CLASS": "scrapy_redis.dupefilter.RFPDupeFilter",
+                "REDIS_URL": server.url(),
+            }
+            ms = _costs(web, rounds, {"redis": ("stock", settings), "storm": ("storm", {})})
+    except MissingProgram as error:
+        print(f"| scrapy-redis | skipped: {error} | | |")
+    else:
+        _cheaper(
+            table,
+            "`StormSpider` against scrapy-redis (not counting Redis)",
+            ms["storm"],
+            ms["redis"],
+            8,
+        )
+
+
+def tls(table: Table, rounds: int) -> None:
+    unchecked = {"DOWNLOAD_VERIFY_CERTIFICATES": False}
+    with serving(Web(tls=True)) as web:
+        ms = _costs(web, rounds, {"stock": ("stock", unchecked), "storm": ("storm", unchecked)})
+    _cheaper(
+        table, "`StormSpider` over TLS with gzip, a connection a page", ms["storm"], ms["stock"], 4
+    )
+
+
+def docs(table: Table, rounds: int) -> None:
+    if not PYTHON_DOCS.is_dir():
+        print("| Python's documentation | skipped: needs Debian's python3.11-doc | | |")
+        return
+    with serving(Web(folder=PYTHON_DOCS)) as web:
+        stay = {"ALLOWED_DOMAINS": [web.url().split("/")[2].partition(":")[0]]}
+        ms = _costs(web, rounds, {"stock": ("stock", stay), "storm": ("storm", {})})
+    _cheaper(table, "`StormSpider` on Python's documentation", ms["storm"], ms["stock"], 4)

@@ -1,0 +1,90 @@
+"""Running real `scrapy` processes, and reading their meters."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+ADDON = {"ADDONS": {"scrapy_stormlike.Addon": 100}}
+_SETTINGS = {
+    "SPIDER_MODULES": ["benchmarks.spiders"],
+    "EXTENSIONS": {"benchmarks.spiders.Meter": 0},
+    "FEEDS": {"items.jsonl": {"format": "jsonlines"}},
+    "LOG_LEVEL": "WARNING",
+    "DOWNLOAD_DELAY": 0,
+    "CONCURRENT_REQUESTS": 64,
+    "ROBOTSTXT_OBEY": True,
+    "TELNETCONSOLE_ENABLED": False,
+    "REMOTE_CONTROL_ENABLED": False,
+}
+
+
+@contextmanager
+def project(**settings) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="stormlike-bench-") as name:
+        folder = Path(name)
+        (folder / "scrapy.cfg").write_text("[settings]\ndefault = settings\n")
+        lines = [f"{key} = {value!r}\n" for key, value in (_SETTINGS | settings).items()]
+        (folder / "settings.py").write_text("".join(lines))
+        yield folder
+
+
+def start(folder: Path, *args: str) -> subprocess.Popen:
+    """STORMLIKE_BENCH_PREFIX goes before the command, for a profiler."""
+    prefix = os.environ.get("STORMLIKE_BENCH_PREFIX", "").split()
+    env = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
+    env["PYTHONPATH"] = str(Path(__file__).parents[1])
+    command = [*prefix, sys.executable, "-m", "scrapy", *args]
+    return subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.DEVNULL)
+
+
+def finish(process: subprocess.Popen) -> None:
+    if process.wait():
+        sys.exit(f"{' '.join(process.args)} failed")
+
+
+def timed(folder: Path, *args: str) -> float:
+    began = time.monotonic()
+    finish(start(folder, *args))
+    return time.monotonic() - began
+
+
+def crawl(spider: str, *, workers: int = 1, **settings) -> list[dict]:
+    """Each worker's reading."""
+    with project(**settings) as folder:
+        began = time.time()
+        for process in [start(folder, "crawl", spider) for _ in range(workers)]:
+            finish(process)
+        readings = [json.loads(path.read_text()) for path in folder.glob("meter-*.json")]
+    if len(readings) < workers or not all(reading["pages"] for reading in readings):
+        sys.exit(f"{spider} scraped nothing")
+    return [reading | {"startup": reading["first_request"] - began} for reading in readings]
+
+
+def cpu_ms(reading: dict) -> float:
+    return 1000 * reading["cpu"] / reading["pages"]
+
+
+class Table:
+    """Prints each row as it is measured, and remembers whether all reached their mark."""
+
+    def __init__(self) -> None:
+        self.all_reached = True
+        print("| Work | Measured | Result | Mark |\n|---|---|---|---|", flush=True)
+
+    def row(
+        self, work: str, measured: str, result: float, *, least=None, most=None, unit="×"
+    ) -> None:
+        reached = result >= least if most is None else result <= most
+        self.all_reached &= reached
+        mark = f"at least {least}{unit}" if most is None else f"at most {most}{unit}"
+        shown = f"{result:.2f}".rstrip("0").rstrip(".") if result < 100 else f"{result:.0f}"
+        missed = "" if reached else " (missed)"
+        print(f"| {work} | {measured} | {shown}{unit}{missed} | {mark} |", flush=True)

@@ -1,0 +1,153 @@
+import enum
+import functools
+import json
+import sys
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+import attrs
+import pytest
+import scrapy
+from hypothesis import given
+from hypothesis import strategies as st
+from scrapy.http import JsonRequest
+
+from scrapy_stormlike.scheduler.codec import RequestCodec
+from scrapy_stormlike.scheduler.tagged import Codec, Unreadable, Unstorable
+
+URL = "https://example.org/"
+
+
+class Product(scrapy.Item):
+    name = scrapy.Field()
+
+
+@dataclass(frozen=True, slots=True)
+class Frozen:
+    name: object
+
+
+@attrs.define
+class Attrs:
+    name: object
+
+
+class Pair(NamedTuple):
+    left: object
+    right: object
+
+
+class Colour(enum.StrEnum):
+    RED = "red"
+
+
+class Own(scrapy.Spider):
+    name = "own"
+
+    def page(self, response):
+        pass
+
+    @staticmethod
+    def static(response):
+        pass
+
+
+SPIDER = Own()
+CODEC = RequestCodec(SPIDER)
+
+text = st.text(st.characters(codec=None), max_size=8) | st.sampled_from(
+    ["$bytes", "$dict", "\ud800"]
+)
+hashable = st.one_of(
+    st.none(), st.booleans(), st.integers(), st.floats(allow_nan=False), text, st.binary(), st.dates(),
+    st.times(), st.datetimes(), st.timedeltas(), st.decimals(allow_nan=False), st.uuids(), st.just(Colour.RED),
+)  # fmt: skip
+values = st.recursive(
+    hashable | st.sets(hashable, max_size=1) | st.frozensets(hashable, max_size=1),
+    lambda inner: st.one_of(
+        st.lists(inner, max_size=3),
+        st.tuples(inner, inner),
+        st.dictionaries(hashable, inner, max_size=3),
+        st.builds(lambda name: Product(name=name), inner),
+        st.builds(Frozen, inner),
+        st.builds(Attrs, inner),
+        st.builds(Pair, inner, inner),
+    ),
+    max_leaves=8,
+)
+
+
+@given(values)
+def test_values_come_back_with_their_types(value):
+    back = Codec().decode(json.loads(json.dumps(Codec().encode(value))))
+    assert back == value and type(back) is type(value)
+
+
+def test_a_time_zone_comes_back():
+    moment = datetime(2031, 10, 26, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Berlin"))
+    assert repr(Codec().decode(Codec().encode(moment))) == repr(moment)
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        scrapy.Request(URL),
+        scrapy.Request(
+            URL + "?é", SPIDER.page, "PUT", {"X": [b"\xff", "b"], "Referer": None}, "é", {"c": "1"},
+            {"m": (1,)}, "latin-1", -3, True, SPIDER.page, ["flag"], {"k": b"v"},
+        ),
+        JsonRequest(URL, data={"b": 1, "a": 2}, dumps_kwargs={"indent": 1}),
+        JsonRequest(URL, method="GET", body=b"{}"),
+    ],
+)  # fmt: skip
+def test_requests_come_back(request_):
+    back = CODEC.decode(request_.url, CODEC.encode(request_))
+    assert type(back) is type(request_)
+    assert back.to_dict(spider=SPIDER) == request_.to_dict(spider=SPIDER)
+
+
+def looped():
+    loop = []
+    loop.append(loop)
+    return loop
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"callback": lambda response: None},
+        {"callback": functools.partial(SPIDER.page)},
+        {"callback": SPIDER.static},
+        {"errback": Own().page},
+        {"meta": {"a": object()}},
+        {"meta": {"a": looped()}},
+        {"meta": {"a": dataclass(type("Local", (), {}))()}},
+        {"body": b"x" * 5 * 2**20},
+    ],
+)
+def test_what_would_not_come_back_is_refused(arguments):
+    with pytest.raises(Unstorable):
+        CODEC.encode(scrapy.Request(URL, **arguments))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        {"class": "subprocess:Popen"},
+        {"class": "this:s"},
+        {"class": "scrapy.__main__:x"},
+        {"callback": "__init__"},
+        {"callback": "close"},
+        {"callback": "name"},
+        {"meta": {"$object": ["pathlib:Path", {}]}},
+        {"meta": {"$object": [f"{__name__}:Frozen", {"__class__": 1}]}},
+        {"meta": {"$pickle": "x"}},
+        [],
+    ],
+)
+def test_stored_data_is_never_code(data):
+    with pytest.raises(Unreadable):
+        CODEC.decode(URL, json.dumps(data))
+    assert "this" not in sys.modules
