@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 from itertools import count
 from urllib.parse import urlsplit
 
@@ -11,6 +12,7 @@ import pytest
 from scrapy_stormlike.indexers import open_indexer
 from tests.support.web import Reply, page, redirect
 
+HOUR = timedelta(hours=1)
 SPIDERS = """
 import json
 from scrapy_stormlike.signals import page_changed
@@ -18,8 +20,7 @@ from scrapy_stormlike.signals import page_changed
 class Listening:
     @classmethod
     def from_crawler(cls, crawler, *args, **kwargs):
-        spider = super().from_crawler(crawler, *args, **kwargs)
-        spider.start_urls = [crawler.settings["SEED"]]
+        spider = super().from_crawler(crawler, start_urls=[crawler.settings["SEED"]])
         crawler.signals.connect(spider.note, page_changed)
         return spider
 
@@ -99,6 +100,15 @@ def with_head(head, text):
     return f"<html><head>{head}</head><body><p>{text}</p></body></html>"
 
 
+def intervals(project):
+    """To the nearest half hour, and without the 5% of slack that due times have."""
+    hours = {
+        urlsplit(url).path: (datetime.fromisoformat(row["next_fetch"]) - datetime.now(UTC)) / HOUR
+        for url, row in project.export().items()
+    }
+    return {path: round(2 * value / 0.95) / 2 for path, value in hours.items()}
+
+
 def test_what_leaves_the_index_and_what_stays(crawl, site):
     later = {
         "/404": Reply("missing", 404),
@@ -160,9 +170,8 @@ def test_only_real_changes_cost_a_write_or_shorten_the_interval(crawl, site):
     assert crawl.counts["indexed"] == 1
     expected = {"/": "home", "/nonce": "same", "/price": "12", "/flicker": "flicker"}
     assert crawl.texts() == expected | {"/emptied": "emptied"}
-    rows = crawl.project.export()
-    minutes = [rows[site.url(p)]["metadata"]["fetchInterval"] for p in ("/nonce", "/price")]
-    assert minutes == [["2160"], ["750"]]
+    hours = intervals(crawl.project)
+    assert (hours["/nonce"], hours["/price"], hours["/flicker"]) == (36, 12.5, 24)
 
     site.pages["/flicker"] = page(text="flicker")
     assert again() == {"/emptied": "changed"}
@@ -230,7 +239,7 @@ def test_the_brake_holds_across_runs_until_it_is_released(crawl, site):
     for path in paths[:40]:
         del site.pages[path]
     crawl.run()
-    assert (len(crawl.documents()), "brake" in crawl.log) == (80, False)
+    assert (len(crawl.documents()), "The brake" in crawl.log) == (80, False)
 
     site.pages = {"/": site.pages["/"]}
     crawl.run()
@@ -306,7 +315,7 @@ def test_an_own_spider_is_adaptive_without_an_index(project, site):
     site.pages["/same"] = page(text="same")
     for price in (page(text="10"), Reply("", 503), page(text="12")):
         site.pages["/price"] = price
+        if site.hits:
+            project.command("requeue", "--all")
         project.crawl("shop")
-        project.command("requeue", "--all")
-    minutes = {url: row["metadata"]["fetchInterval"] for url, row in project.export().items()}
-    assert minutes == {site.url("/same"): ["3240"], site.url("/price"): ["750"]}
+    assert intervals(project) == {"/same": 54, "/price": 12.5}
