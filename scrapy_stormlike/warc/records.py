@@ -78,8 +78,9 @@ class Encoder:
         block = record.head + record.body
         fields = [*record.fields.items(), ("WARC-Block-Digest", digest(block))]
         header = StatusAndHeaders("", fields, protocol="WARC/1.1")
-        # Told of a revisit, it would leave that block out.
-        kind = record.fields["WARC-Type"].replace("revisit", "response")
+        # With this kind it writes a record as given. Otherwise it drops the block of a revisit,
+        # and gives metadata a payload digest that FastWARC rejects.
+        kind = "warcinfo"
         self._writer.out = plain = BytesIO()
         self._writer.write_record(
             ArcWarcRecord("warc", kind, header, BytesIO(block), None, None, len(block))

@@ -40,6 +40,10 @@ async def press(page, metadata):
     if await page.locator("button").count():
         await page.click("button")
 
+async def crash(page, metadata):
+    if "crash" in metadata:
+        await page.context.browser.close()
+
 async def supply(page, metadata):
     if "supply" in metadata:
         return scrapy.http.HtmlResponse(page.url, body=b"<body>supplied")
@@ -155,6 +159,18 @@ def test_a_page_that_hangs_fails_by_itself(crawl, web):
     site = web.site({"/app/hang": scripted("while (true) {}")})
     texts = crawl(site, ["/app/hang"], STORMLIKE_BROWSER_TIMEOUT="1s")
     assert texts == {"/app/hang": "failed: Rendering took longer than STORMLIKE_BROWSER_TIMEOUT."}
+
+
+def test_a_browser_that_dies_is_started_again(crawl, web):
+    site = web.site(other=HELLO)
+    texts = crawl(
+        site,
+        ["/app/first?crash=1", "/app/second"],
+        STORMLIKE_NAVIGATION_FILTERS="bot.spiders.crash",
+        CONCURRENT_REQUESTS=1,
+    )
+    assert texts["/app/first?crash=1"].startswith("failed: ")
+    assert texts["/app/second"] == "made by a script"
 
 
 def test_a_remote_browser(crawl, web, project, chromium):  # noqa: F811

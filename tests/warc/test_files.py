@@ -9,7 +9,7 @@ import pytest
 from scrapy_stormlike.errors import ConfigError, StorageError
 from scrapy_stormlike.settings import check
 from scrapy_stormlike.warc.archive import Archive
-from scrapy_stormlike.warc.exchanges import Recorder
+from scrapy_stormlike.warc.exchanges import Recorder, rendering
 from scrapy_stormlike.warc.repair import close_abandoned
 from tests.support import archives
 from tests.support.project import wait_for
@@ -114,7 +114,7 @@ def test_revisits_reach_the_file_with_their_headers(tmp_path):
     recorder = Recorder({})
     first, original = recorder.records(exchange())
     later = [recorder.records(e, original)[0] for e in (exchange(), exchange(body=b"", status=304))]
-    series(tmp_path).write([first, *later], close=True)
+    series(tmp_path).write([first, *later, [rendering("http://h/", b"dom")]], close=True)
     archives.assert_verified(tmp_path)
     assert [record.block for record in archives.read(tmp_path, "revisit")] == [first[1].head, b""]
 
