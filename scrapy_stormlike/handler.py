@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from scrapy.core.downloader.handlers.http11 import HTTP11DownloadHandler
+from scrapy.settings import SETTINGS_PRIORITIES
 from twisted.internet.endpoints import TCP4ClientEndpoint, TCP6ClientEndpoint, wrapClientTLS
 
 from scrapy_stormlike._internals.http11 import Connections
-from scrapy_stormlike.addon.wiring import set_by_user
 from scrapy_stormlike.downloadermiddlewares.addresses import AddressGuard
 from scrapy_stormlike.runtime import Runtime
 from scrapy_stormlike.settings.fetching import DNS_TTL
@@ -42,9 +42,9 @@ class DownloadHandler(HTTP11DownloadHandler):
         self._lifetime = max(1.0, DNS_TTL(settings))
         self._default_bind = settings.get("DOWNLOAD_BIND_ADDRESS")
         self._connections = Connections(self, self._route, _idle_allowance())
-        if settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES") and not set_by_user(
-            settings, "DOWNLOADER_CLIENTCONTEXTFACTORY"
-        ):
+        tls_priority = settings.getpriority("DOWNLOADER_CLIENTCONTEXTFACTORY") or 0
+        has_own_tls = tls_priority > SETTINGS_PRIORITIES["addon"]
+        if settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES") and not has_own_tls:
             self._connections.tls_policy = VerifyingPolicy(settings)
         # Scrapy asks the pool for a connection before its first `await`.
         self._request: Request | None = None

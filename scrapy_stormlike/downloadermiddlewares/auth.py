@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from scrapy.exceptions import NotConfigured
 
+from scrapy_stormlike.credentials import Credential, Origin
 from scrapy_stormlike.downloadermiddlewares.addresses import is_start
 from scrapy_stormlike.downloadermiddlewares.lending import LendingMiddleware
-from scrapy_stormlike.policy.credentials import Credential, Origin
 from scrapy_stormlike.runtime import Runtime
 from scrapy_stormlike.settings.fetching import AUTH
 from scrapy_stormlike.urls import digest, host_of

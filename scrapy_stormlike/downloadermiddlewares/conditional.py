@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from scrapy.exceptions import NotConfigured
 
+from scrapy_stormlike.credentials import is_header
 from scrapy_stormlike.downloadermiddlewares.contentlimit import TRIMMED_KEY
 from scrapy_stormlike.downloadermiddlewares.lending import LendingMiddleware
 from scrapy_stormlike.model import Status, Visit, first
-from scrapy_stormlike.policy.credentials import is_header
 from scrapy_stormlike.runtime import Runtime, visit_of
 from scrapy_stormlike.settings.fetching import CONDITIONAL_GET, PROTOCOL_PREFIX
 

@@ -9,7 +9,7 @@ from scrapy.exceptions import NotConfigured
 
 from scrapy_stormlike import resources
 from scrapy_stormlike.downloadermiddlewares.lending import LendingMiddleware
-from scrapy_stormlike.policy.proxies import read_proxies, rotate
+from scrapy_stormlike.proxies import read_proxies, rotate
 from scrapy_stormlike.settings.fetching import PROXIES, PROXY_FILE, PROXY_ROTATION
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from weakref import WeakKeyDictionary
 from scrapy.http.request import NO_CALLBACK
 
 from scrapy_stormlike._internals.requests import set_body
+from scrapy_stormlike.credentials import Origin, is_header
 from scrapy_stormlike.downloadermiddlewares.lending import LendingMiddleware
 from scrapy_stormlike.model import Metadata, first, flag
-from scrapy_stormlike.policy.credentials import Origin, is_header
 from scrapy_stormlike.runtime import visit_of
 from scrapy_stormlike.settings.fetching import PROTOCOL_PREFIX, REQUEST_DEFAULTS
 

@@ -8,7 +8,7 @@ from email.utils import formatdate
 from http.cookiejar import http2time  # type: ignore[attr-defined]
 from urllib.parse import urlsplit
 
-from scrapy_stormlike.policy.credentials import is_header
+from scrapy_stormlike.credentials import is_header
 from scrapy_stormlike.urls import domain_of
 
 _MOST = 50

@@ -12,16 +12,12 @@ _BROWSER_PARTS = frozenset(
 )
 
 
-def is_token(name: str) -> bool:
-    return bool(_TOKEN.fullmatch(name))
-
-
 @lru_cache(maxsize=1000)
 def agent_names(user_agent: str) -> tuple[str, ...]:
     """The lower-case product tokens of a User-Agent header, or of names with commas between."""
     agent = user_agent.strip().lower()
     names = tuple(name.strip() for name in agent.split(","))
-    if all(map(is_token, names)):
+    if all(map(_TOKEN.fullmatch, names)):
         return names
     if agent.startswith("mozilla/"):
         # A crawler in a browser's clothes names itself further on.

@@ -1,11 +1,11 @@
 """Fetching."""
 
+import re
 from typing import Any
 
+from scrapy_stormlike.credentials import read_credentials
 from scrapy_stormlike.model import to_metadata
-from scrapy_stormlike.policy.credentials import read_credentials
-from scrapy_stormlike.policy.proxies import Proxy
-from scrapy_stormlike.robots.agents import is_token
+from scrapy_stormlike.proxies import Proxy
 from scrapy_stormlike.settings.declare import (
     Kind,
     Setting,
@@ -22,7 +22,7 @@ from scrapy_stormlike.settings.declare import (
 
 def _agents(value: Any) -> tuple[str, ...]:
     names = tuple(name.strip().lower() for name in strings.read(value) if name.strip() != "*")
-    if not all(map(is_token, names)):
+    if not all(re.fullmatch(r"[a-z0-9_-]+", name) for name in names):
         raise ValueError
     return names
 

@@ -11,7 +11,7 @@ from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.policy import cookies
 from scrapy_stormlike.policy.addresses import is_public
 from scrapy_stormlike.policy.bodies import decode, is_document
-from scrapy_stormlike.policy.proxies import Proxy, read_proxies, rotate
+from scrapy_stormlike.proxies import Proxy, read_proxies, rotate
 from scrapy_stormlike.settings import fetching
 
 PRIVATE = """

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import unquote_to_bytes, urlsplit
 
+from scrapy_stormlike.credentials import basic
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.policy.credentials import basic
 
 _PORTS = {"http": 8080, "https": 443, "socks5": 1080, "socks5h": 1080}
 
