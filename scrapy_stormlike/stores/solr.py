@@ -146,14 +146,14 @@ class SolrIndex(Index):
 
     def search(self, queries: Sequence[Query]) -> list[list[Hit]]:
         texts = [_lucene(query) for query in queries]
-        alike: dict[tuple[tuple[str, ...], int], set[str]] = {}
+        alike: dict[tuple[tuple[str, ...], int, bool], set[str]] = {}
         for query, text in zip(queries, texts, strict=True):
             # Rounded up, so that similar limits share a request.
             limit = query.limit if len(queries) == 1 else 1 << (query.limit - 1).bit_length()
-            alike.setdefault((query.sort, limit), set()).add(text)
+            alike.setdefault((query.sort, limit, query.broad), set()).add(text)
         found: dict[tuple[tuple[str, ...], str], list[Any]] = {}
-        for sort, limit in sorted(alike):
-            for page in pages(alike[sort, limit], _QUERIES_AT_ONCE):
+        for (sort, limit, broad), group in sorted(alike.items()):
+            for page in pages(group, 1 if broad else _QUERIES_AT_ONCE):
                 found |= {(sort, text): docs for text, docs in self._select(page, sort, limit)}
         return [
             [_hit(document, query.sort) for document in found[query.sort, text][: query.limit]]
@@ -167,7 +167,7 @@ class SolrIndex(Index):
             "fl": ",".join([_STORED, *sort]),
         }
         if len(texts) == 1:
-            answer = self._request("select", {**params, "rows": limit})
+            answer = self._request("select", {**params, "rows": limit, "minExactCount": limit})
             return [(texts[0], answer["response"]["docs"])]
         # Groups let one request carry many searches.
         params |= {"group": "true", "group.query": texts, "group.limit": limit}

@@ -32,7 +32,8 @@ class PostgreSQL(SqlServer):
         return [self.bin / "postgres", "-D", "data", "-F", *network]
 
     def __exit__(self, *exc_info):
-        self.stop()  # Its children leave the process group, and it holds shared memory.
+        if self.process:
+            self.stop()  # Its children leave the process group, and it holds shared memory.
         super().__exit__(*exc_info)
 
     def execute(self, statement):

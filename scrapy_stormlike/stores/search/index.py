@@ -102,6 +102,8 @@ class Query:
     limit: int = PAGE
     narrowed: bool = False
     """Whether the user's native filter applies."""
+    broad: bool = False
+    """A hint that it matches very many documents."""
 
 
 class Index(ABC):

@@ -35,7 +35,9 @@ class Queues:
         }
         queues = self._whole({w.host for w in short.values() if groups[w.host].size}, until)
         found = {n: _cut(queues.get(window.host, []), window) for n, window in short.items()}
-        others = {n: _query(w) for n, w in enumerate(windows) if n not in short}
+        others = {
+            n: _query(w, w.host in self._long) for n, w in enumerate(windows) if n not in short
+        }
         found |= zip(others, self._index.first(list(others.values())), strict=True)
         return [found[n] for n in range(len(windows))]
 
@@ -43,7 +45,13 @@ class Queues:
         dues = {host: group.due for host, group in self._count(hosts, None).items()}
         others = [host for host in hosts if host not in dues]
         queries = [
-            Query({"queue": host}, between={"due": (None, None)}, sort=_ORDER, limit=1)
+            Query(
+                {"queue": host},
+                between={"due": (None, None)},
+                sort=_ORDER,
+                limit=1,
+                broad=host in self._long,
+            )
             for host in others
         ]
         for host, hits in zip(others, self._index.search(queries), strict=True):
@@ -78,7 +86,7 @@ class Queues:
         return queues
 
 
-def _query(window: Window) -> Query:
+def _query(window: Window, broad: bool) -> Query:
     return Query(
         {"queue": window.host},
         unless={"id": window.skip},
@@ -86,6 +94,7 @@ def _query(window: Window) -> Query:
         sort=_ORDER,
         after=window.after,
         limit=window.limit,
+        broad=broad,
         narrowed=True,
     )
 
