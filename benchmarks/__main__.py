@@ -1,4 +1,4 @@
-"""Run ours and the peers side by side, and print a table. The exit status is 1 if a mark is missed."""
+"""Run ours and the peers side by side, and print a table. A missed mark gives exit status 1."""
 
 import argparse
 import sys

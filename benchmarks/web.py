@@ -27,12 +27,12 @@ import trustme
 from isal import igzip
 
 HOSTS = 40
-WORDS = (
-    "the of and to in is that for it with as was on be by at this have from or had not but what all "
-    "were when we there can an your which their said if will each about how up out them then many "
-    "some these would other into has more two like time could make than first been its who now people "
-    "river market winter garden engine harbour library question morning village journey history"
-).split()
+PROSE = """
+the of and to in is that for it with as was on be by at this have from or had not but what all were
+when we there can an your which their said if will each about how up out them then many some these
+would other into has more two like time could make than first been its who now people river market
+winter garden engine harbour library question morning village journey history
+"""
 
 
 def address(number: int) -> str:
@@ -43,11 +43,12 @@ def _template(seed: int) -> bytes:
     chance = random.Random(seed)
 
     def words(count: int) -> str:
-        return " ".join(chance.choices(WORDS, k=count))
+        return " ".join(chance.choices(PROSE.split(), k=count))
 
     menu = "".join(f'<li><a href="/menu/{n}.html">{words(2)}</a></li>' for n in range(72))
     stories = "".join(
-        f'<div class="story s{n}"><h2>{words(4)}</h2><p>{words(22)} <b>{words(2)}</b> {words(14)}.</p>'
+        f'<div class="story s{n}"><h2>{words(4)}</h2>'
+        f"<p>{words(22)} <b>{words(2)}</b> {words(14)}.</p>"
         f'<p class="more">{words(14)} <span>{words(3)}</span>.</p></div>\n'
         for n in range(73)
     )

@@ -59,7 +59,7 @@ class StormSpider(Spider):
         follower = runtime.shared(LinkFollower)
         chunks = batches(read_seeds(self._sources, self._note_bad_seed))
         try:
-            while seeds := await asyncio.to_thread(next, chunks, []):
+            while seeds := await asyncio.to_thread(lambda: next(chunks, None)):
                 follower.add_seeds(seeds)
                 await runtime.frontier.wait_for_room()
         except ConfigError as error:

@@ -28,7 +28,7 @@ def spider_arguments(crawler: Crawler) -> dict[str, Any] | None:
         if frame.f_code.co_name in {"crawl", "crawl_async"}:
             names = frame.f_locals
             if names.get("self") is crawler and {"args", "kwargs"} <= names.keys():
-                return {str(i): value for i, value in enumerate(names["args"])} | names["kwargs"]
+                return {**{str(i): arg for i, arg in enumerate(names["args"])}, **names["kwargs"]}
     return None
 
 

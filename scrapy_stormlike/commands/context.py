@@ -68,7 +68,8 @@ class Context:
         found: dict[str, Settings] = {}
         asked = set()
         # A spider may name a store of its own.
-        for spider in [Spider, *self.spiders.values()]:
+        spiders: list[type[Spider]] = [Spider, *self.spiders.values()]
+        for spider in spiders:
             settings = self.project.copy()
             spider.update_settings(settings)
             configure(settings, spider, components=False)
