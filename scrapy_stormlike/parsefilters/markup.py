@@ -163,7 +163,7 @@ class ContentFilter(ParseFilter):
             return
         for label, expressions in self._patterns.items():
             for expression in expressions:
-                texts = _up_to(self._limit, expression.values(page.dom, nesting=0), page)
+                texts = _up_to(self._limit, expression.values(page.dom, repeats=0), page)
                 if any(texts):
                     page.text = "".join(f"{text}\n" for text in texts)
                     page.metadata["contentFilter.matched"] = [label]

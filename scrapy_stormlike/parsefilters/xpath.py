@@ -12,7 +12,7 @@ from lxml.html import defs
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.parsing.text import collapse
 
-MAX_NESTED_MATCHES = 20
+MAX_REPEATED_ELEMENTS = 100_000
 """Each match renders all that is inside it, so deep nesting would take quadratic time."""
 
 _LITERAL = r"""(?:"[^"]*"|'[^']*')"""
@@ -32,6 +32,7 @@ _FUNCTIONS = (
 _HTML5_BLOCKS = "article aside details figcaption figure footer header main nav section summary"
 _BLOCKS = frozenset([*defs.block_tags, *_HTML5_BLOCKS.split(), "br", "option"]) - {"del", "ins"}
 _HIDDEN = frozenset(["script", "style"])
+_count_elements = etree.XPath("count(descendant-or-self::*)")
 
 
 def _lines(element: Any) -> list[str]:
@@ -116,8 +117,8 @@ class XPath:
             raise ValueError(f"there is no function {token['name']}()")
         return token[0].lower() if token["name"] or token["name_test"] else token[0]
 
-    def values(self, dom: Any, nesting: int = MAX_NESTED_MATCHES) -> Iterator[str]:
-        """The results, without elements that lie inside more than `nesting` others."""
+    def values(self, dom: Any, repeats: int = MAX_REPEATED_ELEMENTS) -> Iterator[str]:
+        """The results. Matches inside others end once they have held `repeats` elements."""
         for compiled, render in self._branches:
             result = compiled(dom)
             if isinstance(result, bool):
@@ -125,27 +126,30 @@ class XPath:
             elif not isinstance(result, list):
                 yield f"{result:.15g}" if isinstance(result, float) else result.strip()
             else:
-                levels: dict[Any, int] = {}
+                covered: dict[Any, bool] = {}
                 for node in result:
                     if isinstance(node, str):
                         yield node.strip()
                     elif not isinstance(node.tag, str):
                         yield (node.text or "").strip()
-                    elif _enclosing_matches(node, levels) <= nesting:
+                    elif not _is_nested(node, covered):
+                        yield render(node)
+                    elif repeats > 0:
+                        repeats -= _count_elements(node)
                         yield render(node)
 
 
-def _enclosing_matches(match: Any, levels: dict[Any, int]) -> int:
-    """Matches come in document order. `levels` remembers ancestors, so each is walked once."""
-    level, unknown = 0, []
+def _is_nested(match: Any, covered: dict[Any, bool]) -> bool:
+    """Matches come in document order. `covered` remembers ancestors, so each is walked once."""
+    nested, unknown = False, []
     for ancestor in match.iterancestors():
-        if ancestor in levels:
-            level = levels[ancestor]
+        if ancestor in covered:
+            nested = covered[ancestor]
             break
         unknown.append(ancestor)
-    levels.update(dict.fromkeys(unknown, level))
-    levels[match] = level + 1
-    return level
+    covered.update(dict.fromkeys(unknown, nested))
+    covered[match] = True
+    return nested
 
 
 def _branches(expression: str) -> list[str]:

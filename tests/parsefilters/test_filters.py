@@ -135,7 +135,8 @@ def test_nested_matches_stay_bounded():
     assert run(ContentFilter({"a": "//DIV"}), parse(html)).text == "x" * 1000 + "\n"
     page = run(XPathFilter({"k": "//DIV"}), parse(html), STORMLIKE_TEXT_MAX_LENGTH=2500)
     assert list(map(len, page.metadata["k"])) == [1000, 1000, 500]
-    assert len(run(XPathFilter({"k": "//DIV/allText()"}), parse(html)).metadata["k"]) == 21
+    crowded = parse("<div>" * 200 + "<br>" * 60_000 + "</div>" * 200 + "<div>last")
+    assert run(XPathFilter({"k": "//DIV"}), crowded).metadata["k"] == ["", "", "", "last"]
 
 
 def test_ld_json_reads_all_scripts_arrays_and_graphs():
