@@ -1,0 +1,58 @@
+"""Tell why a URL is or is not crawled and indexed. The site is contacted only with --fetch."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterator
+from typing import Any
+
+from scrapy.settings import SETTINGS_PRIORITIES, Settings
+
+from scrapy_stormlike.commands.context import Context
+from scrapy_stormlike.explaining.records import Explainer, web_url
+from scrapy_stormlike.explaining.wording import facts, summary
+from scrapy_stormlike.spider import StormSpider
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("url", metavar="URL")
+    parser.add_argument(
+        "--from", dest="source", metavar="URL", help="a page that links to it, for rules of depth"
+    )
+    parser.add_argument(
+        "--fetch", action="store_true", help="also fetch robots.txt and, if that allows, the page"
+    )
+
+
+def run(context: Context, args: argparse.Namespace) -> None:
+    url = web_url(args.url)
+    if context.spider is StormSpider:
+        # A project's spider has rules to explain before its first crawl. A mistyped name has none.
+        context.require_stored()
+    with context.open_store() as store:
+        report = Explainer(context.settings, context.spider, store).explain(args.url, args.source)
+    if args.fetch:
+        from scrapy_stormlike.explaining.site import ask_site
+
+        # The report hides passwords, so only a URL without one can be taken from it.
+        target = url if "***" in report["normalised"] else report["normalised"]
+        report |= ask_site(target, context.spider, _quiet_settings(context))
+    report = {"summary": summary(report), **report}
+    context.report(report, lambda: _lines(report, fetched=args.fetch))
+
+
+def _quiet_settings(context: Context) -> Settings:
+    settings = context.project.copy()
+    settings.setdict(context.profile.settings, "addon")
+    for name, value in ("LOG_LEVEL", "ERROR"), ("LOG_FILE", None):
+        if settings.getpriority(name) != SETTINGS_PRIORITIES["cmdline"]:
+            settings.set(name, value, "cmdline")
+    return settings
+
+
+def _lines(report: dict[str, Any], *, fetched: bool) -> Iterator[str]:
+    yield " ".join(report["summary"].split())
+    yield ""
+    yield from (f"  {label:<13} {' '.join(text.split())}" for label, text in facts(report))
+    if not (fetched or report["rejected"] or report["robots"]["allowed"]):
+        yield "\nAdd --fetch to ask the site, and to see the deciding line of its robots.txt."

@@ -1,0 +1,34 @@
+// Elements and figures. Strings only ever become text nodes, so crawled markup stays text.
+
+const SVG = "http://www.w3.org/2000/svg";
+
+function fill(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children.filter(Boolean));
+  return node;
+}
+
+export const el = (tag, attributes = {}, ...children) =>
+  fill(document.createElement(tag), attributes, children);
+
+export const svg = (tag, attributes = {}, ...children) =>
+  fill(document.createElementNS(SVG, tag), attributes, children);
+
+const formatter = (options) => new Intl.NumberFormat("en", options).format;
+
+export const whole = formatter({ maximumFractionDigits: 0 });
+export const brief = formatter({ notation: "compact", maximumSignificantDigits: 3 });
+export const count = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+export function duration(seconds) {
+  if (seconds > 0 && seconds < 1) return `${whole(seconds * 1000)} ms`;
+  const units = [[86400, "d"], [3600, "h"], [60, "min"]];
+  const [size, unit] = units.find(([size]) => seconds >= size) ?? [1, "s"];
+  const amount = seconds / size;
+  return `${amount < 10 ? +amount.toFixed(1) : whole(amount)} ${unit}`;
+}
+
+export const DAY = { month: "short", day: "numeric" };
+export const MINUTE = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
+export const SECOND = { ...MINUTE, second: "2-digit" };
+export const moment = (time, parts) => new Date(time).toLocaleString(undefined, parts);

@@ -1,0 +1,95 @@
+"""Samples the stats on a timer, for the dashboard's history and for a metrics sink."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Self
+
+from scrapy import signals
+
+from scrapy_stormlike.errors import StormlikeError
+from scrapy_stormlike.extensions.metrics_monitor import CLOSE_PATIENCE, Monitor
+from scrapy_stormlike.frontier.records import Worker
+from scrapy_stormlike.metrics import history
+from scrapy_stormlike.runtime import Runtime
+from scrapy_stormlike.settings.monitoring import METRICS_HISTORY, METRICS_TTL, METRICS_URL
+
+if TYPE_CHECKING:
+    from scrapy.crawler import Crawler
+
+    from scrapy_stormlike.metrics.sender import Sender
+    from scrapy_stormlike.metrics.sinks import Sink
+
+logger = logging.getLogger(__name__)
+
+
+class Metrics:
+    """Under another scheduler, it still sends the stats to `STORMLIKE_METRICS_URL`."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler, self._runtime = crawler, Runtime.of(crawler)
+        self._sink: Sink | None = None
+        self._sender: Sender | None = None
+        if url := METRICS_URL(crawler.settings):
+            from scrapy_stormlike.metrics.sinks import open_sink
+
+            self._sink = open_sink(url, crawler.settings)
+        self._monitor = self._runtime.shared(Monitor)
+        self._recorded: tuple[float, dict[str, float]] = (0, {})
+        self._unrecorded: tuple[float, dict[str, float]] | None = None
+        self._recording: asyncio.Task[None] | None = None
+        crawler.signals.connect(self._open, signals.spider_opened)
+        crawler.signals.connect(self._close, signals.spider_closed)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    async def _open(self) -> None:
+        settings, runtime, monitor = self._crawler.settings, self._runtime, self._monitor
+        if self._sink is not None:
+            from scrapy_stormlike.metrics.sender import Sender
+
+            worker = runtime.worker or Worker.of_this_process().name
+            self._sender = Sender(self._sink, monitor.crawl, worker, METRICS_TTL(settings))
+            monitor.listeners.append(self._send)
+        if runtime.frontier is not None and METRICS_HISTORY(settings):
+            self._recorded = runtime.frontier.now() / 1000, {}
+            monitor.listeners.append(self._record_soon)
+
+    def _send(self, numbers: dict[str, float]) -> None:
+        assert self._sender is not None and self._crawler.stats is not None
+        self._crawler.stats.set_value("stormlike/metrics/failures", self._sender.failures)
+        self._sender.send(time.time_ns() // 1_000_000, numbers)
+
+    def _record_soon(self, numbers: dict[str, float]) -> None:
+        assert self._runtime.frontier is not None
+        self._unrecorded = self._runtime.frontier.now() / 1000, numbers
+        if self._recording is None or self._recording.done():
+            self._recording = asyncio.create_task(self._record())
+
+    async def _record(self) -> None:
+        """What cannot be stored now is part of the next sample."""
+        link = self._runtime.store
+        assert link is not None
+        while (latest := self._unrecorded) is not None and link.failing_since is None:
+            self._unrecorded = None
+            sample = history.Sample.between(self._runtime.worker, self._recorded, latest)
+            sample.problem = self._monitor.problem
+            try:
+                if await link.attempt(partial(history.record, sample=sample)):
+                    self._recorded = latest
+            except StormlikeError as error:
+                logger.debug("The dashboard's history is not stored this time: %s", error)
+
+    async def _close(self) -> None:
+        await self._monitor.close()
+        if self._recording is not None:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._recording, CLOSE_PATIENCE)
+        if self._sender is not None:
+            await asyncio.to_thread(self._sender.close, CLOSE_PATIENCE)

@@ -1,0 +1,232 @@
+"""The stats that no single component knows: fetch times, the crawl's counts, and health."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from scrapy import signals
+
+from scrapy_stormlike.errors import StormlikeError
+from scrapy_stormlike.identity import crawl_name
+from scrapy_stormlike.metrics.census import Census, share_success, take_census
+from scrapy_stormlike.metrics.health import Stall
+from scrapy_stormlike.metrics.points import flatten
+from scrapy_stormlike.model import Status, Visit, first
+from scrapy_stormlike.policy.metadata import whole_number
+from scrapy_stormlike.runtime import Runtime
+from scrapy_stormlike.settings.monitoring import HEALTH_TIMEOUT, METRICS_INTERVAL
+
+if TYPE_CHECKING:
+    from scrapy import Request
+    from scrapy.crawler import Crawler
+    from scrapy.http import Response
+
+    from scrapy_stormlike.stores.base import Store
+
+logger = logging.getLogger(__name__)
+
+CLOSE_PATIENCE = 5.0
+_LONGEST_COMMIT = 30.0
+_CENSUS_SHARE = 0.05
+_SUCCESSES = (Status.FETCHED, Status.REDIRECTION)
+_OF_A_FETCH = {
+    "stormlike/fetch/bytes": "fetch.byteLength",
+    "stormlike/fetch/time_ms": "fetch.loadingTime",
+    "stormlike/fetch/queue_ms": "fetch.timeInQueues",
+}
+# Each is the growth of one counter, divided by that of another or by the time.
+_RECENT = {
+    "pages_per_second": ("fetch/pages", None),
+    "bytes_per_second": ("fetch/bytes", None),
+    "page_bytes": ("fetch/bytes", "fetch/pages"),
+    "fetch_ms": ("fetch/time_ms", "fetch/pages"),
+    "queue_ms": ("fetch/queue_ms", "fetch/pages"),
+    "sitemap_ms": ("sitemaps/time_ms", "parsed/sitemap"),
+}
+
+
+class Monitor:
+    """Keeps these stats up to date. Use through `Runtime.shared`."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        assert crawler.stats is not None
+        self._crawler, self._stats, self._runtime = crawler, crawler.stats, Runtime.of(crawler)
+        self._count = self._stats.inc_value
+        self._interval = METRICS_INTERVAL(crawler.settings)
+        self._timeout = HEALTH_TIMEOUT(crawler.settings)
+        self.problem: str | None = None
+        """Why this worker is unhealthy, as of the last `numbers`."""
+        self.listeners: list[Callable[[dict[str, float]], None]] = []
+        """Called with the flattened stats at each interval, and once more at the end."""
+        self._started = time.monotonic()
+        self._success: float | None = None
+        self._crawl_success: float | None = None
+        self._own_stall, self._crawl_stall = Stall(), Stall()
+        self._census_at = 0.0
+        self._earlier: tuple[float, dict[str, Any]] = (self._started, {})
+        self._loops: list[asyncio.Task[None]] = []
+        self._closing: asyncio.Task[None] | None = None
+        self._runtime.visit_listeners.append(self._visited)
+        crawler.signals.connect(self._open, signals.spider_opened)
+        crawler.signals.connect(self.close, signals.spider_closed)
+
+    @cached_property
+    def crawl(self) -> str:
+        assert self._crawler.spider is not None
+        name = self._crawler.spider.name
+        return self._runtime.crawl or crawl_name(self._crawler.settings, name, {})
+
+    def numbers(self) -> dict[str, float]:
+        """All of the crawler's stats as they are now, flattened."""
+        self._check_health()
+        self._set("updates/links", self._stats.get_value("stormlike/status/DISCOVERED", 0))
+        return flatten(self._stats.get_stats())
+
+    async def _open(self) -> None:
+        self._loops.append(asyncio.create_task(self._keep_sampling()))
+        if self._runtime.frontier is None:
+            self._crawler.signals.connect(self._responded, signals.response_received)
+        else:
+            self._loops.append(asyncio.create_task(self._keep_counting()))
+
+    async def close(self) -> None:
+        """Take the last sample. Signal handlers run side by side, so others may wait for it too."""
+        self._closing = self._closing or asyncio.create_task(self._finish())
+        await self._closing
+
+    async def _finish(self) -> None:
+        if self._loops:
+            for loop in self._loops:
+                loop.cancel()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._take_census(), CLOSE_PATIENCE)
+            self._sample()
+
+    async def _keep_sampling(self) -> None:
+        while True:
+            await asyncio.sleep(self._interval)
+            self._sample()
+
+    async def _keep_counting(self) -> None:
+        """Apart from sampling, which must go on while the store hangs."""
+        await asyncio.sleep(0.9 * self._interval)
+        while True:
+            began = time.monotonic()
+            if began >= self._census_at:
+                await self._take_census()
+            await asyncio.sleep(max(0, began + self._interval - time.monotonic()))
+
+    def _sample(self) -> None:
+        self._measure_recent()
+        numbers = self.numbers()
+        for listener in self.listeners:
+            listener(numbers)
+
+    def _visited(self, visit: Visit) -> None:
+        count, metadata, page = self._count, visit.metadata, visit.page
+        if visit.status in _SUCCESSES:
+            self._success = time.monotonic()
+        if visit.http_status is not None:
+            count("stormlike/fetch/pages")
+            for stat, key in _OF_A_FETCH.items():
+                count(stat, whole_number(metadata, key) or 0)
+        source = "spider" if 200 <= (visit.http_status or 0) < 300 else "fetcher"
+        if page is not None:
+            source = "sitemap" if page.kind in {"sitemap", "feed"} else "parser"
+            count(f"stormlike/parsed/{page.kind}")
+            if page.kind == "sitemap":
+                count("stormlike/sitemaps/time_ms", math.ceil(page.parse_ms))
+        if stage := visit.status is Status.ERROR and first(metadata, "error.source"):
+            source = "spider" if stage in {"callback", "pipeline", "scheduler"} else "parser"
+            count(f"stormlike/parse_errors/{stage}")
+        count(f"stormlike/updates/{source}")
+
+    def _responded(self, response: Response, request: Request) -> None:
+        """Under another scheduler there are no visits."""
+        self._count("stormlike/fetch/pages")
+        self._count("stormlike/fetch/bytes", len(response.body))
+        self._count("stormlike/fetch/time_ms", round(request.meta.get("download_latency", 0) * 1e3))
+        if response.status < 400:
+            self._success = time.monotonic()
+
+    async def _take_census(self) -> None:
+        link, frontier = self._runtime.store, self._runtime.frontier
+        if link is None or frontier is None or link.failing_since is not None:
+            return
+        offset = frontier.now() / 1000 - time.monotonic()
+        ours = None if self._success is None else round((self._success + offset) * 1000)
+
+        def take(store: Store) -> tuple[Census, int | None, float]:
+            began = time.monotonic()
+            census, latest = take_census(store, frontier.run), share_success(store, ours)
+            return census, latest, time.monotonic() - began
+
+        try:
+            census, latest, took = await link.attempt(take)
+        except StormlikeError as error:
+            logger.debug("The crawl's counts are skipped this time: %s", error)
+            return
+        self._census_at = time.monotonic() + took / _CENSUS_SHARE
+        self._crawl_success = None if latest is None else latest / 1000 - offset
+        for name, value in census.stats().items():
+            self._set(f"crawl/{name}", value)
+
+    def _measure_recent(self) -> None:
+        (then, old), now, new = self._earlier, time.monotonic(), dict(self._stats.get_stats())
+        self._earlier = now, new
+
+        def growth(name: str) -> float:
+            return float(new.get(f"stormlike/{name}", 0) - old.get(f"stormlike/{name}", 0))
+
+        for name, (counter, per) in _RECENT.items():
+            if divisor := growth(per) if per else now - then:
+                self._set(f"recent/{name}", round(growth(counter) / divisor, 2))
+
+    def _check_health(self) -> None:
+        now = time.monotonic()
+        known = [at for at in (self._success, self._crawl_success) if at is not None]
+        latest = max(known, default=None)
+        is_due = bool(self._stats.get_value("stormlike/crawl/due_urls"))
+        stall = max(
+            self._own_stall.measure(now, has_work=self._has_work(), last_success=self._success),
+            # With more workers than hosts, it is enough that another one gets on.
+            self._crawl_stall.measure(now, has_work=is_due, last_success=latest),
+        )
+        problem = self._write_problem(now)
+        if problem is None and stall > self._timeout:
+            problem = f"Work is due, but no fetch has succeeded for {stall:.0f} s."
+            if self.problem is None:
+                logger.warning("%s", problem)
+        self.problem = problem
+        self._set("health/ok", int(problem is None))
+        since = self._started if latest is None else latest
+        self._set("health/since_success_seconds", round(max(0, now - since), 1))
+
+    def _has_work(self) -> bool:
+        if (frontier := self._runtime.frontier) is not None:
+            return bool(frontier.dispatcher.open_tickets or frontier.buffered())
+        value = self._stats.get_value
+        return bool(value("scheduler/enqueued", 0) > value("scheduler/dequeued", 0))
+
+    def _write_problem(self, now: float) -> str | None:
+        link, frontier = self._runtime.store, self._runtime.frontier
+        if link is None or frontier is None:
+            return None
+        if frontier.failed:
+            return "The crawl is stopping on an error. See its log."
+        if link.failing_since is not None:
+            return f"The status store has been unavailable for {now - link.failing_since:.0f} s."
+        held = now - (frontier.committing_since or now)
+        if held > min(self._timeout, _LONGEST_COMMIT):
+            return f"The status store, index or another sink has taken no write for {held:.0f} s."
+        return None
+
+    def _set(self, name: str, value: Any) -> None:
+        self._stats.set_value(f"stormlike/{name}", value)
