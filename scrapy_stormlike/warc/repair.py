@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from filelock import Timeout
-from isal import igzip_lib, isal_zlib
+from isal import isal_zlib
 
 from scrapy_stormlike.warc.files import OPEN_NAME, Claim
 from scrapy_stormlike.warc.records import Record
@@ -61,7 +61,7 @@ def _whole_records(file: BinaryIO) -> Iterator[tuple[Record, int, int]]:
                 return
             try:
                 plain = member.decompress(data)
-            except igzip_lib.IsalError:
+            except isal_zlib.error:  # type: ignore[misc]
                 return
             start += plain[: _ROOM_FOR_HEADERS - len(start)]
             data = member.unused_data
