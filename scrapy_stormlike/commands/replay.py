@@ -17,7 +17,6 @@ from scrapy_stormlike.addon.wiring import set_by_user
 from scrapy_stormlike.commands.context import Context
 from scrapy_stormlike.errors import ConfigError, StormlikeError
 from scrapy_stormlike.frontier.link import StoreLink
-from scrapy_stormlike.identity import data_folder
 from scrapy_stormlike.replaying import ReplaySpider, offline
 from scrapy_stormlike.settings.indexing import INDEX_URL
 from scrapy_stormlike.spider import StormSpider
@@ -71,7 +70,7 @@ def _settings(context: Context) -> Settings:
         # They were written for that spider's own items.
         settings.set("ITEM_PIPELINES", {}, "cmdline")
     if context.crawl == context.ready_made_crawl and settings.get(INDEX_URL.full_name) is None:
-        settings.set(INDEX_URL.full_name, f"sqlite:///{data_folder() / 'index.db'}", "command")
+        settings.set(INDEX_URL.full_name, context.default_index(context.crawl), "command")
     if not set_by_user(settings, "LOG_LEVEL"):
         settings.set("LOG_LEVEL", "WARNING", "command")
     configure(settings, ReplaySpider)
