@@ -124,21 +124,24 @@ def test_a_refused_page_has_its_cause_and_is_written_next_time(project, web, ser
 
 @pytest.mark.parametrize("alone", [False, True])
 def test_a_worker_that_waits_for_the_index_stops_when_told(project, web, alone):
-    site = site_of(web, 400)
+    site = site_of(web, 60)
     project.configure(
         STORMLIKE_INDEX_URL=f"opensearch+http://user:secret@127.0.0.1:{free_port()}/docs",
         STORMLIKE_INDEX_BULK_SIZE=2,
         **(ALONE if alone else {}),
     )
-    crawl = project.start("crawl", "shop", "-a", f"seed={site.url()}")
+    spider = (
+        ["shop", "-a", f"seed={site.url()}"] if alone else ["site", "-a", f"seeds={site.url()}"]
+    )
+    crawl = project.start("crawl", *spider)
     wait_for(lambda: WAITING in crawl.log and site.hits)
     crawl.signal(15)
     assert "secret" not in crawl.wait(code=None).log
     assert "Traceback" not in crawl.log
     assert ("documents were not indexed" in crawl.log) == alone
 
-    project.run("crawl", "shop", "-a", f"seed={site.url()}", STORMLIKE_INDEX_URL="sqlite:///i.db")
-    assert len(indexed(f"sqlite:///{project.folder}/i.db")) == 402
+    project.run("crawl", *spider, STORMLIKE_INDEX_URL="sqlite:///i.db")
+    assert len(indexed(f"sqlite:///{project.folder}/i.db")) == len(site.pages) + alone
 
 
 def test_alone_bulks_are_cut_by_count_and_bytes(project, web, gateway):

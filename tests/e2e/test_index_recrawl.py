@@ -306,7 +306,10 @@ def test_an_own_spider_is_adaptive_without_an_index(project, site):
     project.spiders(f"""
         class Shop(scrapy.Spider):
             name = "shop"
-            start_urls = {[site.url("/same"), site.url("/price")]}
+
+            async def start(self):
+                for url in {[site.url("/same"), site.url("/price")]}:
+                    yield scrapy.Request(url)
 
             def parse(self, response):
                 yield {{"text": response.css("p::text").get()}}
