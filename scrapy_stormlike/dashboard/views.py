@@ -17,7 +17,9 @@ from scrapy_stormlike.indexers import open_indexer
 from scrapy_stormlike.indexers.brake import braked_hosts
 from scrapy_stormlike.metrics.census import last_success, oldest_due
 from scrapy_stormlike.metrics.history import STEPS, History, read_history
+from scrapy_stormlike.policy.transitions import OVER_BUDGET
 from scrapy_stormlike.settings.indexing import INDEX_URL
+from scrapy_stormlike.settings.monitoring import METRICS_INTERVAL
 from scrapy_stormlike.stores.base import Store
 from scrapy_stormlike.urls import redact
 
@@ -43,11 +45,15 @@ class Views:
                 "since_success": latest and max(0, now - latest) / 1000,
                 "braked_hosts": braked_hosts(store),
             }
+        state["errors"].pop(OVER_BUDGET, None)  # It is no failure, and shows as a capped host.
         for worker in state["workers"]:
             worker["problem"] = history.problems.get(worker["name"])
         # The charts of a crawl that is not running end where it did.
         until = state["now"] if state["workers"] else max(history.buckets, default=state["now"])
-        return state | {"history": _charts(history, query.get("span", ""), until)}
+        charts = _charts(history, query.get("span", ""), until)
+        # Workers have yet to report on the time after this.
+        lag = METRICS_INTERVAL(self._settings) if state["workers"] else -charts["step"]
+        return state | {"history": charts | {"settled": until - lag}}
 
     def search(self, query: Mapping[str, str]) -> dict[str, Any]:
         with open_indexer(INDEX_URL(self._settings), self._settings) as indexer:

@@ -20,7 +20,6 @@ from scrapy_stormlike.indexers.base import Indexer, Ref
 from scrapy_stormlike.indexers.receipts import Receipt, look_up
 from scrapy_stormlike.model import Outlink, Row, Status, first, flag, iso
 from scrapy_stormlike.outlinks import Outlinks
-from scrapy_stormlike.seeds import split_sources
 from scrapy_stormlike.settings.crawl import SCOPE
 from scrapy_stormlike.settings.indexing import INDEX_FILTER, INDEX_URL
 from scrapy_stormlike.spider import StormSpider
@@ -52,12 +51,9 @@ class Explainer:
             self._settings.set(SCOPE.full_name, "any", "cmdline")
         self._seeds = SeedHosts()
         self._seeds.refresh(store)
-        self._seeds.note(
-            filter(None, map(host_of, split_sources(getattr(spider, "start_urls", ()))))
-        )
+        self._seeds.note(filter(None, map(host_of, _listed(spider, "start_urls"))))
         self._chain = current_url_filters(settings, ready_made=self._ready_made)
-        allowed = getattr(spider, "allowed_domains", None)
-        allowed = allowed if isinstance(allowed, list | tuple | set | frozenset) else ()
+        allowed = _listed(spider, "allowed_domains")
         self._outlinks = Outlinks(self._settings, self._chain, self._seeds, allowed)
         self._queue_of = quick_queue_namer(settings)
 
@@ -175,6 +171,12 @@ class Explainer:
         if required := INDEX_FILTER(self._settings):
             return f"it lacks {'='.join(required)}, which {INDEX_FILTER.full_name} asks for"
         return f"{INDEX_FILTER.full_name} left it out, or there was no index then"
+
+
+def _listed(spider: type[Spider], name: str) -> list[str]:
+    """Nothing if it is a property, since the spider is never built."""
+    value = getattr(spider, name, None)
+    return list(map(str, value)) if isinstance(value, list | tuple | set | frozenset) else []
 
 
 def _documents(indexer: Indexer, row: Row | None, url: str) -> dict[Ref, bool]:

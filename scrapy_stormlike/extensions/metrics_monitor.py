@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from scrapy import signals
 
@@ -70,7 +70,8 @@ class Monitor:
         self._crawl_success: float | None = None
         self._own_stall, self._crawl_stall = Stall(), Stall()
         self._census_at = 0.0
-        self._earlier: tuple[float, dict[str, Any]] = (self._started, {})
+        self._rankings: dict[str, dict[str, int]] = {}
+        self._earlier: tuple[float, dict[str, float]] = (self._started, {})
         self._loops: list[asyncio.Task[None]] = []
         self._closing: asyncio.Task[None] | None = None
         self._runtime.visit_listeners.append(self._visited)
@@ -87,7 +88,7 @@ class Monitor:
         """All of the crawler's stats as they are now, flattened."""
         self._check_health()
         self._set("updates/links", self._stats.get_value("stormlike/status/DISCOVERED", 0))
-        return flatten(self._stats.get_stats())
+        return flatten(self._stats.get_stats() | self._rankings)
 
     async def _open(self) -> None:
         self._loops.append(asyncio.create_task(self._keep_sampling()))
@@ -177,13 +178,14 @@ class Monitor:
         self._crawl_success = None if latest is None else latest / 1000 - offset
         for name, value in census.stats().items():
             self._set(f"crawl/{name}", value)
+        self._rankings = {f"stormlike/crawl/{name}": top for name, top in census.rankings().items()}
 
     def _measure_recent(self) -> None:
-        (then, old), now, new = self._earlier, time.monotonic(), dict(self._stats.get_stats())
+        (then, old), now, new = self._earlier, time.monotonic(), self.numbers()
         self._earlier = now, new
 
         def growth(name: str) -> float:
-            return float(new.get(f"stormlike/{name}", 0) - old.get(f"stormlike/{name}", 0))
+            return new.get(f"stormlike/{name}", 0) - old.get(f"stormlike/{name}", 0)
 
         for name, (counter, per) in _RECENT.items():
             if divisor := growth(per) if per else now - then:
@@ -228,5 +230,5 @@ class Monitor:
             return f"The status store, index or another sink has taken no write for {held:.0f} s."
         return None
 
-    def _set(self, name: str, value: Any) -> None:
+    def _set(self, name: str, value: float) -> None:
         self._stats.set_value(f"stormlike/{name}", value)

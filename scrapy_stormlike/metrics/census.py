@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 from scrapy_stormlike.frontier.records import Run
 from scrapy_stormlike.model import Row, Status
@@ -26,12 +25,17 @@ class Census:
     oldest_due: float
     """Seconds."""
 
-    def stats(self) -> dict[str, Any]:
+    def stats(self) -> dict[str, float]:
         return {
             **{f"urls/{status}": self.statuses.get(status, 0) for status in Status},
             "total_urls": sum(self.statuses.values()),
             "due_urls": self.due,
             "oldest_due_seconds": self.oldest_due,
+        }
+
+    def rankings(self) -> dict[str, dict[str, int]]:
+        """Their entries come and go, which Scrapy's stats cannot."""
+        return {
             "errors": dict(Counter(self.causes).most_common(_CAUSES)),
             "host_urls": {host.name: sum(host.counts.values()) for host in self.hosts},
             "host_backlog": {

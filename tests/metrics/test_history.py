@@ -104,6 +104,7 @@ def test_the_oldest_due_url_is_found_behind_newer_ones(connect, monkeypatch):
     assert age_with("left over", Places(1).next(), found=now - 2 * hour) == 2
     assert age_with("recrawl", now - 3 * hour, Status.FETCHED) == 3
     assert age_with("of the first run", Places(0).next(), found=now - 4 * hour) == 4
-    stats = take_census(store, run).stats()
+    census = take_census(store, run)
+    stats = census.stats() | census.rankings()
     assert (stats["due_urls"], stats["urls/FETCHED"], stats["urls/ERROR"]) == (5, 3, 0)
     assert (stats["host_urls"], stats["host_backlog"]) == ({"a.example": 6}, {"a.example": 3})

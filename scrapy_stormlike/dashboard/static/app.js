@@ -1,5 +1,5 @@
 import { drawChart } from "./charts.js";
-import { DAY, MINUTE, brief, count, duration, el, moment, whole } from "./text.js";
+import { DAY, MINUTE, count, duration, el, moment, whole } from "./text.js";
 
 const REFRESH_MS = 5000;
 
@@ -107,15 +107,16 @@ function showTiles(state) {
   const { counts, history, total } = state;
   const failed = counts.ERROR + counts.FETCH_ERROR;
   const share = (part) => `${total ? +((100 * part) / total).toFixed(1) : 0}% of all URLs`;
-  const optional = (seconds) => (seconds === null ? "–" : duration(Math.round(seconds)));
-  const next = state.next_due && duration(Math.max(1, Date.parse(state.next_due) / 1000 - state.now));
+  const optional = (seconds, ending = "") =>
+    seconds === null ? "–" : duration(Math.round(seconds)) + ending;
+  const wait = state.next_due && Math.max(1, Date.parse(state.next_due) / 1000 - state.now);
   const tiles = [
     ["URLs", whole(total), `${whole(counts.DISCOVERED)} not fetched yet`],
     ["Fetched", whole(counts.FETCHED), share(counts.FETCHED)],
     ["Failed", whole(failed), share(failed)],
-    ["Due now", whole(state.due), next ? `${brief(state.scheduled)} more, from ${next}` : "none later"],
-    ["Oldest due URL", optional(state.oldest_due), state.due ? "has waited this long" : "nothing is due"],
-    ["Last success", optional(state.since_success), state.since_success === null ? "none yet" : "ago"],
+    ["Due now", whole(state.due), wait ? `more fall due in ${duration(wait)}` : "none later"],
+    ["Oldest due URL", optional(state.oldest_due), state.due ? "spent waiting" : "nothing is due"],
+    ["Last success", optional(state.since_success, " ago"), "on any worker"],
   ];
   byId("tiles").replaceChildren(
     ...tiles.map(([name, figure, note]) =>
@@ -165,6 +166,11 @@ function hostState(host) {
   return badge(host.backlog ? "Waiting" : "Done", "grey");
 }
 
+function workerState(worker) {
+  if (worker.problem) return badge("Unhealthy", "red", worker.problem);
+  return worker.busy ? badge("Busy", "teal") : badge("Idle", "grey");
+}
+
 function showTables({ hosts, errors, workers }) {
   const hostRows = hosts.map((host) => [
     name(host.host),
@@ -174,21 +180,26 @@ function showTables({ hosts, errors, workers }) {
     host.delay ? duration(host.delay) : "–",
     hostState(host),
   ]);
-  showTable("hosts", ["Host", "Visited", "URLs", "Backlog", "Delay", "State"], hostRows, "None yet.");
+  const heads = ["Host", "Visited", "URLs", "Backlog", "Delay", "State"];
+  showTable("hosts", heads, hostRows, "None yet.");
   const causes = Object.entries(errors).sort(([, a], [, b]) => b - a);
-  const errorRows = causes.map(([cause, n]) => [name(cause), meter(n / causes[0][1], "red"), whole(n)]);
+  const most = causes[0]?.[1];
+  const errorRows = causes.map(([cause, n]) => [name(cause), meter(n / most, "red"), whole(n)]);
   showTable("errors", null, errorRows, "None.");
   const workerRows = workers.map((worker) => [
     name(worker.name),
     count(worker.hosts, "host"),
     count(worker.visits, "visit"),
-    worker.problem ? badge("Unhealthy", "red") : worker.busy ? badge("Busy", "teal") : badge("Idle", "grey"),
+    workerState(worker),
   ]);
   showTable("workers", null, workerRows, "None is running.");
 }
 
 function showCharts() {
-  if (shown) PANELS.forEach((panel, index) => drawChart(cards[index], panel, shown.history));
+  PANELS.forEach((panel, index) => {
+    const isBeingRead = cards[index].querySelector(".tip:not([hidden])");
+    if (shown && !isBeingRead) drawChart(cards[index], panel, shown.history);
+  });
 }
 
 async function refresh() {

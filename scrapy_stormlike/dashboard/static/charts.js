@@ -6,6 +6,7 @@ const HEIGHT = 148;
 const TOP = 8;
 const BOTTOM = HEIGHT - 20;
 const LEFT = 38;
+const NARROWEST = 160;
 const FEWEST_BARS = 24;
 
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
@@ -22,7 +23,8 @@ function starts({ buckets, span, step, until }) {
 function ceiling(value) {
   if (value <= 2) return 2;
   const power = 10 ** Math.floor(Math.log10(value));
-  return [1, 2, 3, 4, 6, 8, 10].map((n) => n * power).find((n) => n >= value && n % 2 === 0);
+  const round = [10, 12, 16, 20, 30, 40, 60, 80, 100].map((tenths) => (tenths * power) / 10);
+  return round.find((n) => n >= value && n % 2 === 0);
 }
 
 function columnsOf(panel, history) {
@@ -34,17 +36,17 @@ function columnsOf(panel, history) {
       if (panel.kind === "level") return bucket[key] ?? values[index];
       return (bucket[key] ?? 0) / (panel.kind === "mean" ? history.step : 1);
     });
-    return { start, values, line: panel.line?.value(bucket) };
+    const growing = panel.kind !== "level" && start + history.step > history.settled;
+    return { start, values, growing, line: panel.line?.value(bucket) };
   });
 }
 
 function legend(panel, columns) {
   const entries = panel.series.map(({ label, colour }, index) => {
-    const values = columns.map((column) => column.values[index]);
-    const figure = { level: values.at(-1), count: sum(values) }[panel.kind];
-    if (index > 0 && figure === 0 && panel.series.length > 2) return null;
-    const shown = figure === undefined ? null : el("b", {}, brief(Math.round(figure)));
-    return el("li", { class: colour }, label, shown);
+    const total = sum(columns.map((column) => column.values[index]));
+    if (index > 0 && total === 0 && panel.series.length > 2) return null;
+    const figure = panel.kind === "count" && el("b", {}, brief(Math.round(total)));
+    return el("li", { class: colour }, label, figure);
   });
   const line = panel.line && el("li", { class: `line ${panel.line.colour}` }, panel.line.label);
   return el("ul", { class: "legend" }, ...entries, line);
@@ -81,6 +83,7 @@ function plot(panel, columns, step, width) {
     const x = LEFT + position * pitch;
     const hover = svg("rect", { class: "hover", x, y: TOP, width: pitch, height: BOTTOM - TOP });
     const group = svg("g", { "data-column": position }, hover);
+    group.classList.toggle("growing", column.growing);
     let below = 0;
     column.values.forEach((value, index) => {
       if (value <= 0) return;
@@ -104,9 +107,11 @@ function tooltip(panel, column) {
     el("li", { class: colour }, label, el("b", {}, whole(column.values[index]))));
   if (column.line !== undefined) {
     const { label, colour } = panel.line;
-    rows.push(el("li", { class: `line ${colour}` }, label, el("b", {}, duration(column.line / 1000))));
+    const figure = el("b", {}, duration(column.line / 1000));
+    rows.push(el("li", { class: `line ${colour}` }, label, figure));
   }
-  return [moment(column.start * 1000, { ...DAY, ...SECOND }), el("ul", { class: "legend" }, ...rows)];
+  const time = moment(column.start * 1000, { ...DAY, ...SECOND });
+  return [time, el("ul", { class: "legend" }, ...rows)];
 }
 
 export function drawChart(card, panel, history) {
@@ -114,7 +119,7 @@ export function drawChart(card, panel, history) {
   const tip = el("div", { class: "tip", hidden: "" });
   const frame = el("div", { class: "plot" }, tip);
   card.replaceChildren(el("h3", {}, panel.title), legend(panel, columns), frame);
-  frame.append(plot(panel, columns, history.step, frame.clientWidth));
+  frame.append(plot(panel, columns, history.step, Math.max(frame.clientWidth, NARROWEST)));
   frame.onpointerleave = () => (tip.hidden = true);
   frame.onpointermove = (event) => {
     const position = event.target.closest("[data-column]")?.dataset.column;
