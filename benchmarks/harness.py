@@ -40,6 +40,7 @@ def start(folder: Path, *args: str) -> subprocess.Popen:
     """STORMLIKE_BENCH_PREFIX goes before the command, for a profiler."""
     prefix = os.environ.get("STORMLIKE_BENCH_PREFIX", "").split()
     env = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
+    env.pop("PYTHONDONTWRITEBYTECODE", None)
     env["PYTHONPATH"] = str(Path(__file__).parents[1])
     command = [*prefix, sys.executable, "-m", "scrapy", *args]
     return subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.DEVNULL)

@@ -38,6 +38,8 @@ def parse_line(line: str) -> Outlink | None:
         raise ValueError("use one URL a line, and a tab before each key=value")
     if (url := normalize(written)) is None:
         raise ValueError("it does not start with a valid http:// or https:// URL")
+    if "@" in url.split("/", 3)[2]:
+        raise ValueError("put the user and password in STORMLIKE_AUTH instead")
     metadata: Metadata = {}
     for pair in pairs:
         key, _, value = pair.partition("=")

@@ -7,8 +7,8 @@ INTRODUCTION = """\
 
 <!-- Written by `make docs`. Change the declarations in scrapy_stormlike/settings/ instead. -->
 
-Where Scrapy has a setting, that is the setting: `USER_AGENT`, `DOWNLOAD_DELAY`, `DEPTH_LIMIT` and so
-on. [Adding it to a project](existing-project.md#what-changes) lists the defaults that the add-on
+Where Scrapy has a setting, that is the setting: `USER_AGENT`, `DOWNLOAD_DELAY`, `DEPTH_LIMIT` and
+so on. [Adding it to a project](existing-project.md#what-changes) lists the defaults that the add-on
 gives those. Your values always win.
 
 Every setting works through `-s`, where a list or dict is JSON. A duration is seconds, or text such

@@ -33,6 +33,7 @@ def install(settings: BaseSettings, ready_made: bool) -> None:
         suggest(settings, "CONCURRENT_REQUESTS_PER_DOMAIN", 1)
         suggest(settings, "CONCURRENT_REQUESTS", 64)
         suggest(settings, "DOWNLOAD_TIMEOUT", 60)
+    add_component(settings, "EXTENSIONS", "scrapy_stormlike.extensions.garbage.GarbageTuner", 0)
     group = "DOWNLOADER_MIDDLEWARES"
     add_component(settings, group, f"{_MIDDLEWARES}.pause.PauseMiddleware", 560)
     # After the cache, whose answers need no delay. Else before the stats, which count as sent.
@@ -42,7 +43,8 @@ def install(settings: BaseSettings, ready_made: bool) -> None:
 
 def install_scheduler(settings: BaseSettings, ready_made: bool) -> None:
     settings.set("SCHEDULER", _SCHEDULER, "addon")
-    if not issubclass(load_object(settings["SCHEDULER"]), load_object(_SCHEDULER)):
+    # To `issubclass`, any scheduler is a subclass of any other.
+    if load_object(_SCHEDULER) not in load_object(settings["SCHEDULER"]).__mro__:
         problem = f"SCHEDULER = {settings['SCHEDULER']!r} takes the place of scrapy-stormlike's"
         if ready_made:
             raise ConfigError(f"{problem}, which StormSpider needs. Remove that setting.")

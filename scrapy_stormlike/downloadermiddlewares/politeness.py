@@ -170,7 +170,7 @@ class PolitenessMiddleware:
         if (
             slot := self._crawler.engine.downloader.slots.get(request.meta.get(_SLOT, ""))
         ) is not None:
-            pace.throttle = slot.delay
+            pace.throttle = slot.delay if slot.delay != self._pacer.slot_limits(name)[0] else 0
         if name in self._lines:
             self._lines[name][1].set()
         frontier = self._runtime.frontier

@@ -28,6 +28,8 @@ class Group:
     """What one commit writes, and then what came of it."""
 
     found: dict[str, Row] = field(default_factory=dict)
+    hosts: set[str] = field(default_factory=set)
+    """The queues of `found`."""
     forced: set[str] = field(default_factory=set)
     """Keys of `found` that are to be fetched even if known and not due."""
     in_memory: dict[str, Ticket] = field(default_factory=dict)
@@ -87,13 +89,14 @@ async def flush(sinks: Collection[Callable[[], Any]], give_up: Callable[[], bool
             except Exception as error:
                 if give_up():
                     raise Unavailable(f"{_name(sink)} failed: {error}") from error
-                if time.monotonic() - reminded > _REMINDER:
+                # A sink that raises Unavailable has said so itself.
+                if not isinstance(error, Unavailable) and time.monotonic() - reminded > _REMINDER:
                     reminded = time.monotonic()
                     logger.warning(
                         "%s failed, so the crawl waits and tries again: %s",
                         _name(sink),
                         error,
-                        exc_info=not isinstance(error, Unavailable),
+                        exc_info=True,
                     )
                 await asyncio.sleep(pause)
                 pause = min(2 * pause, 5.0)

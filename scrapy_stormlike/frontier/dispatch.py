@@ -80,17 +80,22 @@ class Dispatcher:
     def is_busy(self) -> bool:
         return bool(self.starting or self.open_tickets or self.group or self.writing)
 
+    def has_incoming(self, queue: HostQueue) -> bool:
+        """Whether discoveries that are not stored yet may be the queue's."""
+        names = (queue.name, "")
+        return not (self.group.hosts.isdisjoint(names) and self.writing.hosts.isdisjoint(names))
+
     def discover(self, row: Row, *, force: bool = False) -> None:
         group = self.group
         if row.key in group.found and not force and "seed" not in row.private:
             return
         queue = self.queues.get(row.host)
         if queue is not None:
-            queue.incoming += 1
             head = queue.rows[0].due if queue.rows else None
             if self.schedule.places.is_current(head) and (row.due or 0) < (head or 0):
                 queue.outranked = True
         group.found[row.key] = row
+        group.hosts.add(row.host)
         if force:
             group.forced.add(row.key)
         if len(group.found) >= _COMMIT_ROWS:
@@ -153,7 +158,7 @@ class Dispatcher:
                 self.downloading += 1
                 self.turns.add(queue, now)
                 return ticket
-            elif queue.incoming or queue.open:
+            elif self.has_incoming(queue) or queue.open:
                 self._hurry(queue)
         if not self.hungry:
             self.hungry = True
@@ -164,7 +169,7 @@ class Dispatcher:
 
     def _hurry(self, queue: HostQueue) -> None:
         """The host's turn has come, and what it is to be sent may lie in the next commit."""
-        if queue.incoming or not queue.downloading:
+        if self.has_incoming(queue) or not queue.downloading:
             self.commit_pulse.poke()
 
     def _take(self, queue: HostQueue) -> Ticket | None:
@@ -199,7 +204,7 @@ class Dispatcher:
             return None
         schedule = self.schedule
         if not (queue.caught_up or schedule.continuous or schedule.places.is_current(rows[0].due)):
-            if self.starting or queue.incoming or queue.in_flight():
+            if self.starting or self.has_incoming(queue) or queue.in_flight():
                 return None
             queue.caught_up = True
         return rows.popleft()
@@ -306,7 +311,10 @@ class Dispatcher:
         for ticket in group.finished:
             self._close(ticket)
         woke_others = self._note_due_rows(group)
-        self._recount_incoming(group)
+        for name in self.queues if "" in group.hosts else group.hosts:
+            if (queue := self.queues.get(name)) is not None:
+                queue.outranked &= name in self.group.hosts
+                self.touch(queue)
         for key, ticket in group.in_memory.items():
             if (row := group.admitted.get(key)) is not None:
                 ticket.row, ticket.private = row, dict(row.private)
@@ -334,13 +342,3 @@ class Dispatcher:
                     queue.note_change()
                 self.needy.add(queue)
         return woke_others
-
-    def _recount_incoming(self, group: Group) -> None:
-        still_coming = {row.host for row in self.group.found.values()}
-        for name in {row.host for row in group.found.values()} - still_coming:
-            if (queue := self.queues.get(name)) is not None:
-                queue.incoming, queue.outranked = 0, False
-                self.touch(queue)
-        for name in still_coming:
-            if (queue := self.queues.get(name)) is not None:
-                queue.incoming = 1

@@ -81,10 +81,8 @@ class HostQueue:
         self.approaching = 0
         self.proven = False
         """A request has passed the middlewares, so robots.txt has had its say on the delay."""
-        self.incoming = 0
-        """Discoveries for it that are not stored yet."""
         self.outranked = False
-        """One of those should go before the buffered rows."""
+        """A discovery that is not stored yet should go before the buffered rows."""
         self.caught_up = False
         """What this run's start requests lead to is done, so older rows may follow."""
         self.admitted = 0

@@ -94,8 +94,8 @@ class Supply:
             self._clear_waiting(queue)
             return False
         pace = queue.pace
-        is_empty = queue.drained and not (queue.rows or queue.recrawls or queue.incoming)
-        if is_empty and not queue.open:
+        is_empty = queue.drained and not (queue.rows or queue.recrawls or queue.open)
+        if is_empty and not self._dispatcher.has_incoming(queue):
             if self.selective and not queue.found_work:
                 self.exhausted[queue.name] = time.monotonic()
             return True

@@ -81,6 +81,9 @@ SEEN_CACHE_SIZE = Setting(
     300_000,
     "How many stored URLs a worker remembers, to spare the store their repeats.",
 )
+TUNE_GC = Setting(
+    "TUNE_GC", boolean, True, "Collect garbage less often while crawling, for less CPU a page."
+)
 FETCH_ONLY = Setting(
     "FETCH_ONLY",
     Kind("dict", 'a dict such as {"status": "DISCOVERED", "-host": ["a.example"]}', _selection),

@@ -47,8 +47,10 @@ def test_the_commands_outside_a_project(project, web):
 def test_inject_reaches_the_projects_only_spider_and_exports_hide_passwords(project, web):
     site = web.site({"/": page()})
     project.spiders(follow_spider())
-    url = site.url().replace("//", "//user:hunter2@")
-    assert "bot/own: 1 added" in project.command("inject", url + "\tset-header=X-Key=hunter2").out
+    with_login = site.url().replace("//", "//user:hunter2@")
+    injected = project.command("inject", site.url() + "\tset-header=X-Key=hunter2", with_login)
+    assert "bot/own: 1 added, 0 known, 1 skipped" in injected.out
+    assert "STORMLIKE_AUTH" in injected.log and "hunter2" not in injected.log
     project.crawl("own")
     assert site.paths() == ["/"]
     assert "hunter2" not in project.command("export").out

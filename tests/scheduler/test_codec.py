@@ -61,8 +61,9 @@ text = st.text(st.characters(codec=None), max_size=8) | st.sampled_from(
     ["$bytes", "$dict", "\ud800"]
 )
 hashable = st.one_of(
-    st.none(), st.booleans(), st.integers(), st.floats(allow_nan=False), text, st.binary(), st.dates(),
-    st.times(), st.datetimes(), st.timedeltas(), st.decimals(allow_nan=False), st.uuids(), st.just(Colour.RED),
+    st.none(), st.booleans(), st.integers(), st.floats(allow_nan=False), text, st.binary(),
+    st.dates(), st.times(), st.datetimes(), st.timedeltas(), st.decimals(allow_nan=False),
+    st.uuids(), st.just(Colour.RED),
 )  # fmt: skip
 values = st.recursive(
     hashable | st.sets(hashable, max_size=1) | st.frozensets(hashable, max_size=1),

@@ -27,6 +27,8 @@ class Process:
         env = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
         # Scrapy's cookie middleware would download the public suffix list.
         env["TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS"] = ""
+        # Without cached bytecode, each process takes twice as long to start.
+        env.pop("PYTHONDONTWRITEBYTECODE", None)
         with self._out.open("wb") as out, self._log.open("wb") as log:
             self.popen = subprocess.Popen(
                 command, cwd=folder, env=env, stdin=subprocess.PIPE, stdout=out, stderr=log,

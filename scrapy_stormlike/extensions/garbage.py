@@ -1,0 +1,44 @@
+"""Making Python's garbage collector cheaper for a crawl."""
+
+from __future__ import annotations
+
+import gc
+from typing import TYPE_CHECKING, Self
+
+from scrapy import signals
+from scrapy.exceptions import NotConfigured
+
+from scrapy_stormlike.settings.crawl import TUNE_GC
+
+if TYPE_CHECKING:
+    from scrapy.crawler import Crawler
+
+_THRESHOLDS = (20_000, 5, 5)
+
+
+class GarbageTuner:
+    """By default Python collects several times a page, while that page's objects are all alive."""
+
+    def __init__(self) -> None:
+        self._before: tuple[int, int, int] | None = None
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        if not TUNE_GC(crawler.settings):
+            raise NotConfigured
+        tuner = cls()
+        crawler.signals.connect(tuner._tune, signals.spider_opened)
+        crawler.signals.connect(tuner._restore, signals.spider_closed)
+        return tuner
+
+    def _tune(self) -> None:
+        if not gc.get_freeze_count():
+            self._before = gc.get_threshold()
+            # Modules and components live as long as the crawl, so no collection need visit them.
+            gc.freeze()
+            gc.set_threshold(*_THRESHOLDS)
+
+    def _restore(self) -> None:
+        if self._before is not None:
+            gc.unfreeze()
+            gc.set_threshold(*self._before)
