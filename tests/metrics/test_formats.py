@@ -51,8 +51,8 @@ def test_a_value_that_contains_itself_ends():
 def test_any_stats_give_one_line_for_each_number(stats, crawl):
     numbers = flatten(stats)
     assert all(name.isprintable() and len(name) <= MAX_NAME for name in numbers)
-    lines = [line for line in render(numbers, crawl).split("\n") if line.startswith("scrapy_stat{")]
-    assert len(lines) == len(numbers) + 1
+    numbers = {f"own/{name}": number for name, number in numbers.items()}
+    assert render(numbers, crawl).count("\n") == render({}, "").count("\n") + len(numbers)
 
 
 def test_prometheus_names_types_units_and_labels():
