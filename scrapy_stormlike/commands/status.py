@@ -51,6 +51,9 @@ def _lines(state: dict[str, Any]) -> Iterator[str]:
     if state["errors"]:
         yield "\nErrors by cause"
         yield from (f"  {count:>11,}  {cause}" for cause, count in state["errors"].items())
+    if held := state["deletions_held"]:
+        yield f"\nDeletions from the index are held for: {', '.join(held)}"
+        yield "To review them: scrapy stormlike purge --held"
     if state["hosts"]:
         yield "\nTop hosts"
         yield from map(_host_line, state["hosts"])

@@ -138,8 +138,9 @@ class PolitenessMiddleware:
             assert self._crawler.engine is not None
             slot = download_slot(self._crawler.engine.downloader, request)
             slot.concurrency = pace.concurrency
-            if pace.delay < delay:
+            if pace.delay < min(delay, slot.delay):
                 slot.delay = pace.delay
+                slot.close()  # This only cancels its timer, which was set for the longer delay.
         now = time.monotonic()
         pace.note_sent(now)
         self._sent[request] = (name, pace, now)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from scrapy_stormlike.frontier.records import live_workers, read_run
+from scrapy_stormlike.indexers.brake import braked_hosts
 from scrapy_stormlike.model import Status, iso
 from scrapy_stormlike.stores.base import Host, Store
 
@@ -43,6 +44,7 @@ def overview(store: Store, hosts: int = 10) -> dict[str, Any]:
         "scheduled": summary.scheduled,
         "next_due": _time(summary.next_due),
         "errors": dict(sorted(summary.causes.items(), key=lambda pair: -pair[1])),
+        "deletions_held": braked_hosts(store),
         "hosts": [_host(host, now) for host in store.top_hosts(hosts)],
         "workers": [
             {
