@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 _YAML_TAG = "tag:yaml.org,2002:"
 _PLACEHOLDER = re.compile(r"\$\{[\w.-]+\}")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _PASSWORD = re.compile(r"pass(word)?$", re.I)
 _SECRET = re.compile(r"pass|user|api_key|connection$|proxy$|headers|address|url$|\.ws$", re.I)
 
@@ -166,6 +167,8 @@ class _File(yaml.SafeLoader):
             return [self._plain(item, depth + 1) for item in node.value if not _is_null(item)]
         if isinstance(node, yaml.MappingNode):
             return {k.value: self._plain(v, depth + 1) for k, v in self._pairs(node, depth)}
+        if _SURROGATE.search(node.value):
+            raise self._refuse(node, "a \\u escape is half a character. Write the character itself")
         self._values += len(node.value) // 100  # So that an alias cannot multiply a long text.
         return None if _is_null(node) else node.value
 

@@ -87,7 +87,7 @@ RULES = {
     "Browsers": [
         Rule("{http,https}.protocol.implementation protocol.delegator.config",
              browser.BROWSER_URLS, crawling.browser_urls,
-             "Only Playwright and Selenium classes count, since Scrapy fetches all else."),
+             "Scrapy does the fetching, so only a Playwright or Selenium class counts."),
         Rule("protocol.delegator.config", browser.BROWSER_METADATA, crawling.browser_metadata),
         Rule("playwright.cdp.url", browser.BROWSER_CDP_URLS),
         Rule("playwright.remote.ws", browser.BROWSER_PLAYWRIGHT_URLS),

@@ -9,6 +9,7 @@ from typing import Any
 from scrapy_stormlike.robots.agents import agent_names
 from scrapy_stormlike.settings.declare import Kind, boolean, duration, integer, strings, text
 
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _MODES = {"byhost": "host", "bydomain": "domain", "byip": "ip"}
 _SOLR_TIME = re.compile(r"\+?(\d+) ?(SECOND|MINUTE|HOUR|DAY|MONTH|YEAR)S?", re.I)
 _SOLR_UNITS = {"SECOND": 1, "MINUTE": 60, "HOUR": 3600, "DAY": 86400}
@@ -48,7 +49,7 @@ def _mode(value: Any) -> str:
 
 
 def _line(value: Any) -> str:
-    if not (line := text.read(value).strip()).isprintable():
+    if _CONTROL.search(line := text.read(value).strip()):
         raise ValueError
     return line
 

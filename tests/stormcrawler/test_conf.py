@@ -1,9 +1,9 @@
-import json
 import re
 import runpy
 import zipfile
 
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 from scrapy import Spider
@@ -24,12 +24,16 @@ ALL_RULES = [rule for rules in RULES.values() for rule in rules]
 UNKNOWN = "Not a key"
 
 
+def to_yaml(conf):
+    return yaml.safe_dump(conf, sort_keys=False)
+
+
 @pytest.fixture
 def read(tmp_path):
     def read(*contents, own=(), ready_made=True):
         files = [tmp_path / f"conf{number}.yaml" for number in range(len(contents))]
         for file, content in zip(files, contents, strict=True):
-            content = json.dumps(content, indent=1) if isinstance(content, dict) else content
+            content = to_yaml(content) if isinstance(content, dict) else content
             file.write_bytes(content if isinstance(content, bytes) else content.encode())
         return translate(map(str, files), {}, own.__contains__, ready_made=ready_made)
 
@@ -84,6 +88,7 @@ CASES = [
         {"DEFAULT_REQUEST_HEADERS": {"Accept-Language": "no", "X-A": "b=c, d"}},
     ),
     ({"http.timeout": 2500, "topology.message.timeout.secs": 300}, {"DOWNLOAD_TIMEOUT": 2.5}),
+    ({"http.agent": "bot\xa0👨\u200d🎨"}, {"USER_AGENT": "bot\xa0👨\u200d🎨"}),
     ({"http.content.limit": -1}, {"CONTENT_LIMIT": -1}),
     ({"http.retry.on.connection.failure": False}, {"RETRY_EXCEPTIONS": []}),
     ({"fetchInterval.default": 90}, {"FETCH_INTERVAL": 5400}),
@@ -266,6 +271,7 @@ def test_what_has_no_effect_is_explained(read):
         ("\ta: b", "Indent with spaces"),
         ("a: \x01", "control character"),
         ("a: " + "[" * 100_000, "nest more than 20 deep"),
+        ('es.status.password: "\\ud800"', "half a character"),
         ("a: &a [*a]", "nest more than 20 deep"),
         ("a: &a {<<: *a}", "nest more than 20 deep"),
     ],
