@@ -31,7 +31,7 @@ def install(settings: BaseSettings, ready_made: bool) -> None:
     add_component(settings, _GROUP, _OURS + "addresses.PrivateAddressMiddleware", order)
     local_links = "scrapy_stormlike.spidermiddlewares.locallinks.LocalLinksMiddleware"
     add_component(settings, "SPIDER_MIDDLEWARES", local_links, 70)
-    add_component(settings, "EXTENSIONS", "scrapy_stormlike.resolver.DnsExpiry", 0)
+    add_component(settings, "EXTENSIONS", "scrapy_stormlike.transport.resolver.DnsExpiry", 0)
     if crawl.CONF(settings):
         suggest(settings, fetching.HEADER_METADATA.full_name, True)
     _install_transport(settings, ready_made)
@@ -41,7 +41,7 @@ def _install_transport(settings: BaseSettings, ready_made: bool) -> None:
     for scheme in ("http", "https"):
         if scheme not in settings["DOWNLOAD_HANDLERS"]:
             settings["DOWNLOAD_HANDLERS"].set(
-                scheme, "scrapy_stormlike.handler.DownloadHandler", "addon"
+                scheme, "scrapy_stormlike.transport.handler.DownloadHandler", "addon"
             )
     if ready_made:
         suggest(settings, "DOWNLOAD_VERIFY_CERTIFICATES", True)

@@ -13,9 +13,9 @@ from twisted.internet.error import DNSLookupError
 
 from scrapy_stormlike.exceptions import Refused
 from scrapy_stormlike.policy.addresses import is_public
-from scrapy_stormlike.resolver import resolve
 from scrapy_stormlike.runtime import Runtime, current_visit
 from scrapy_stormlike.settings.fetching import ALLOW_PRIVATE
+from scrapy_stormlike.transport.resolver import resolve
 from scrapy_stormlike.urls import host_of
 
 if TYPE_CHECKING:

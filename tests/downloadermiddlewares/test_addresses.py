@@ -4,7 +4,7 @@ from tests.support.fetching import FAKE_DNS, alone, probe
 from tests.support.web import page, redirect
 
 GUARD = {"addresses.PrivateAddressMiddleware": 910}
-HANDLERS = dict.fromkeys(["http", "https"], "scrapy_stormlike.handler.DownloadHandler")
+HANDLERS = dict.fromkeys(["http", "https"], "scrapy_stormlike.transport.handler.DownloadHandler")
 
 
 def test_only_seeded_private_hosts_are_reached(project, web):

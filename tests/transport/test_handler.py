@@ -9,7 +9,7 @@ from tests.support.fetching import FAKE_DNS, alone, probe, sent, step
 from tests.support.project import wait_for
 from tests.support.proxies import http_proxy, socks_proxy
 
-HANDLERS = dict.fromkeys(["http", "https"], "scrapy_stormlike.handler.DownloadHandler")
+HANDLERS = dict.fromkeys(["http", "https"], "scrapy_stormlike.transport.handler.DownloadHandler")
 
 
 @pytest.fixture
@@ -99,7 +99,7 @@ def test_a_busy_host_is_followed_to_its_new_address(project, web):
     new.port = old.port
     new.start()
     project.write("dns.json", json.dumps({"moving.test": [old.host, new.host]}))
-    extensions = {"scrapy_stormlike.resolver.DnsExpiry": 0}
+    extensions = {"scrapy_stormlike.transport.resolver.DnsExpiry": 0}
     alone(project, {}, DOWNLOAD_HANDLERS=HANDLERS, EXTENSIONS=extensions, STORMLIKE_DNS_TTL=1)
     project.spiders(
         FAKE_DNS
@@ -123,7 +123,7 @@ def test_idle_connections_are_bounded(project, web):
     sites = [web.site(other="ok") for _ in range(5)]
     alone(project, {}, DOWNLOAD_HANDLERS=HANDLERS)
     watch_the_pool = """
-        from scrapy_stormlike import handler
+        from scrapy_stormlike.transport import handler
         handler._MOST_IDLE = 2
         close = handler.DownloadHandler.close
 
