@@ -15,9 +15,9 @@ from scrapy.settings import Settings
 from scrapy_stormlike.addon import configure
 from scrapy_stormlike.addon.wiring import set_by_user
 from scrapy_stormlike.commands.context import Context
+from scrapy_stormlike.commands.replaying import ReplaySpider, offline
 from scrapy_stormlike.errors import ConfigError, StormlikeError
 from scrapy_stormlike.frontier.link import StoreLink
-from scrapy_stormlike.replaying import ReplaySpider, offline
 from scrapy_stormlike.settings.indexing import INDEX_URL
 from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.urls import redact
@@ -29,6 +29,7 @@ _SKIPPED = {
     "filtered": "rejected by the URL filters",
     "dropped": "dropped by a parse filter or pipeline",
     "failed": "failed",
+    "refused": "refused by the index",
     "unresolved_revisits": "revisits whose original is not in these files",
 }
 
@@ -87,8 +88,12 @@ def _replay(context: Context, settings: Settings, entries: list[Entry]) -> Count
     if task.done() and not task.cancelled() and (error := task.exception()) is not None:
         raise error
     assert crawler.stats is not None
-    if crawler.stats.get_value("finish_reason") != "finished" or counts.total() < len(entries):
+    stat = crawler.stats.get_value
+    if stat("stormlike/index/lost"):
+        raise StormlikeError("Not all documents were indexed. It is safe to run the replay again.")
+    if stat("finish_reason") != "finished" or counts.total() < len(entries):
         raise StormlikeError("The replay stopped early. It is safe to run it again.")
+    counts["refused"] = stat("stormlike/index/refused", 0)
     return counts
 
 

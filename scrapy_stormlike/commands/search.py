@@ -24,12 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(context: Context, args: argparse.Namespace) -> None:
     if not 1 <= args.limit <= _MAX_HITS:
         raise ConfigError(f"--limit {args.limit} is not valid. Use 1 to {_MAX_HITS}.")
-    try:
-        settings = context.settings
-    except ConfigError:
-        # An index that is named outright needs no crawl.
-        if not INDEX_URL(settings := context.project):
-            raise
+    settings = context.index_settings
     with open_indexer(INDEX_URL(settings), settings) as indexer:
         hits = indexer.search(" ".join(args.words), args.limit)
     context.report([hit._asdict() for hit in hits], lambda: _lines(hits))

@@ -20,6 +20,8 @@ from scrapy_stormlike.urls import redact
 
 FORMAT = 1
 MARK_FIELD = "stormlike_mark"
+REFS_AT_ONCE = 1000
+"""Servers limit the size of a request, and one page may have many documents."""
 _CANDIDATES = 30
 
 Fields: TypeAlias = dict[str, Any]

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from scrapy_stormlike.clients.endpoint import Rejected
-from scrapy_stormlike.indexers.base import Entry, Indexer, Ref
+from scrapy_stormlike.indexers.base import REFS_AT_ONCE, Entry, Indexer, Ref
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.settings.indexing import INDEX_PIPELINE
+from scrapy_stormlike.stores.encoding import batches
 
 MAX_INDICES = 200
 """Crawled text must not be able to fill a cluster with them."""
@@ -54,10 +55,10 @@ class PartitionedIndexer(Indexer):
 
     def marks(self, refs: Collection[Ref]) -> dict[Ref, str]:
         marks: dict[Ref, str] = {}
-        groups = self._by_index(refs)
-        if groups.keys() - self._ready - {self.name}:
+        groups = list(self._by_index(refs))
+        if {index for index, _ in groups} - self._ready - {self.name}:
             self._ready |= set(self.indices()) - {self.name}
-        for index, some in groups.items():
+        for index, some in groups:
             if index != self.name and index not in self._ready:
                 continue  # It is missing, or someone else's.
             if (found := self.marks_in(index, some)) is None:
@@ -68,7 +69,7 @@ class PartitionedIndexer(Indexer):
     def write(self, entries: Sequence[Entry]) -> dict[Ref, str]:
         by_ref = {entry.ref: entry for entry in entries}
         refusals: dict[Ref, str] = {}
-        for index, refs in self._by_index(by_ref).items():
+        for index, refs in self._by_index(by_ref):
             if reason := self._make_ready(index):
                 refusals |= dict.fromkeys(refs, reason)
             else:
@@ -76,18 +77,19 @@ class PartitionedIndexer(Indexer):
         return refusals
 
     def set_marks(self, marks: Mapping[Ref, str]) -> None:
-        for index, refs in self._by_index(marks).items():
+        for index, refs in self._by_index(marks):
             self.set_marks_in(index, {ref: marks[ref] for ref in refs})
 
     def delete(self, refs: Collection[Ref]) -> None:
-        for index, some in self._by_index(refs).items():
+        for index, some in self._by_index(refs):
             self.delete_from(index, some)
 
-    def _by_index(self, refs: Iterable[Ref]) -> dict[str, list[Ref]]:
+    def _by_index(self, refs: Iterable[Ref]) -> Iterator[tuple[str, list[Ref]]]:
         groups = defaultdict(list)
         for ref in refs:
             groups[f"{self.name}-{ref.suffix}" if ref.suffix else self.name].append(ref)
-        return groups
+        for index, group in groups.items():
+            yield from ((index, some) for some in batches(group, REFS_AT_ONCE))
 
     def _make_ready(self, index: str) -> str | None:
         """Why the index cannot be written to, if so."""

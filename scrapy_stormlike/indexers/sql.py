@@ -9,10 +9,11 @@ from typing import Any, ClassVar
 
 from scrapy_stormlike.clients.sql import connect
 from scrapy_stormlike.errors import StorageError
-from scrapy_stormlike.indexers.base import FORMAT, Entry, Fields, Indexer, Ref
+from scrapy_stormlike.indexers.base import FORMAT, REFS_AT_ONCE, Entry, Fields, Indexer, Ref
 from scrapy_stormlike.indexers.text import tokens, unspaced
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.settings.indexing import INDEX_TABLE
+from scrapy_stormlike.stores.encoding import batches
 
 _COLUMNS = ("id", "suffix", "mark", "url", "title", "content", "other_text", "fields")
 _SEARCHED = ("title", "content", "other_text")
@@ -75,7 +76,11 @@ class SqlIndexer(Indexer):
     def marks(self, refs: Collection[Ref]) -> dict[Ref, str]:
         by_id = {_id(ref): ref for ref in refs}
         query = f"SELECT id, mark FROM {self.table} WHERE id IN ?"
-        return {by_id[id_]: mark for id_, mark in self.db.query_many(2, query, list(by_id))}
+        return {
+            by_id[id_]: mark
+            for some in batches(by_id, REFS_AT_ONCE)
+            for id_, mark in self.db.query_many(2, query, some)
+        }
 
     def write(self, entries: Sequence[Entry]) -> dict[Ref, str]:
         # One order for all writers spares them deadlocks.
@@ -114,7 +119,8 @@ class SqlIndexer(Indexer):
             self.db.execute(f"UPDATE {self.table} SET mark = ? WHERE id = ?", mark, _id(ref))
 
     def delete(self, refs: Collection[Ref]) -> None:
-        self.db.execute(f"DELETE FROM {self.table} WHERE id IN ?", sorted(map(_id, refs)))
+        for some in batches(sorted(map(_id, refs)), REFS_AT_ONCE):
+            self.db.execute(f"DELETE FROM {self.table} WHERE id IN ?", some)
 
     def documents(self) -> Iterator[Fields]:
         query = f"SELECT id, fields, content FROM {self.table} WHERE id > ? ORDER BY id LIMIT ?"

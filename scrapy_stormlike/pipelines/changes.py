@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,12 +18,14 @@ from scrapy_stormlike.model import Metadata, Visit, to_metadata
 from scrapy_stormlike.runtime import Runtime, current_visit
 from scrapy_stormlike.settings.recrawl import ADAPTIVE
 from scrapy_stormlike.signals import page_changed
-from scrapy_stormlike.urls import url_key
+from scrapy_stormlike.urls import redact, url_key
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
 
-MAX_ITEMS = 1000
+logger = logging.getLogger(__name__)
+
+MAX_ITEMS = 20_000
 """A page with more is a data dump, whose items are not kept in memory or listed in its row."""
 
 
@@ -99,6 +102,11 @@ class ChangePipeline:
             harvest = self._judged[visit] = self._harvest(visit)
             del self._growing[visit]
             if harvest.spilled:
+                logger.warning(
+                    "%s gave more than %d items, so their changes and removal are not tracked.",
+                    redact(visit.url),
+                    MAX_ITEMS,
+                )
                 self._spill(harvest)
             judge(visit, harvest, self._mapping.layout)
             self._accept(visit, harvest)

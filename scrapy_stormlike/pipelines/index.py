@@ -6,7 +6,6 @@ import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
@@ -74,10 +73,13 @@ class IndexPipeline(ChangePipeline):
         self._clock = asyncio.create_task(self._keep_flushing())
 
     async def process_item(self, item: Any) -> Any:
-        await self._writer.wait_for_room(give_up=self._is_stopping)
+        await self._writer.wait_for_room(give_up=self._waits_in_vain)
         return await super().process_item(item)
 
-    def _is_stopping(self) -> bool:
+    def _waits_in_vain(self) -> bool:
+        # A stopped clock empties no queue, and only a finished page brings its error to light.
+        if self._clock is None or self._clock.done():
+            return True
         return not self._crawler.crawling or is_closing(self._crawler.engine)
 
     async def close_spider(self) -> None:
@@ -85,10 +87,13 @@ class IndexPipeline(ChangePipeline):
             self._clock.cancel()
         # What belongs to a visit is fetched again if it stays unwritten. Nothing else is.
         if self._runtime.store is None or not self._updates:
-            with suppress(StorageError):
+            try:
                 await self._writer.drain(give_up=lambda: not self._crawler.crawling)
-        if self._runtime.store is None and len(self._writer):
-            logger.error("%d documents were not indexed.", len(self._writer))
+            except StorageError as error:
+                logger.error("The index cannot be written to: %s", error)
+            if lost := len(self._writer):
+                self._count("index/lost", lost)
+                logger.error("%d documents were not indexed.", lost)
 
     async def _engine_stopped(self) -> None:
         await self._writer.close()
@@ -151,7 +156,8 @@ class IndexPipeline(ChangePipeline):
         excluded = harvest.complete and not claims and (harvest.gone or bool(harvest.drafts))
         unsure = excluded and not receipt.layout and not receipt.documents
         receipt.layout = self._mapping.layout if harvest.complete else ""
-        receipt.held = [ref for ref in receipt.held if ref not in current and ref not in stale]
+        settled = current.union(stale)
+        receipt.held = [ref for ref in receipt.held if ref not in settled]
         self._updates[visit] = _Update(receipt, claims, stale, loss, unsure)
 
     async def _confirm(self, judged: Mapping[Visit, Harvest]) -> None:

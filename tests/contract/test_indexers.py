@@ -255,3 +255,12 @@ def test_a_server_that_is_down_is_unavailable(template):
             with pytest.raises(Unavailable) as raised:
                 use()
             assert "secret" not in str(raised.value)
+
+
+def test_more_documents_are_looked_up_and_deleted_than_fit_in_one_request(index):
+    first, last = entry("first"), entry("last")
+    put(index, first, last)
+    refs = [first.ref, *(Ref("", f"missing{n}") for n in range(base.REFS_AT_ONCE + 1)), last.ref]
+    assert index.marks(refs).keys() == {first.ref, last.ref}
+    index.delete(refs)
+    assert stored(index) == []

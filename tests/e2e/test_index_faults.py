@@ -1,6 +1,7 @@
 """Nothing is lost when the index is busy, refuses a document or goes away."""
 
 import json
+import re
 import threading
 import time
 from urllib.parse import urlsplit
@@ -142,6 +143,55 @@ def test_a_worker_that_waits_for_the_index_stops_when_told(project, web, alone):
 
     project.run("crawl", *spider, STORMLIKE_INDEX_URL="sqlite:///i.db")
     assert len(indexed(f"sqlite:///{project.folder}/i.db")) == len(site.pages) + alone
+
+
+SLOW_INDEX = """
+import time
+from pathlib import Path
+from scrapy_stormlike.indexers.sqlite import SqliteIndexer
+
+def write(self, entries, write=SqliteIndexer.write):
+    while not Path("go").exists():
+        time.sleep(0.02)
+    return write(self, entries)
+
+SqliteIndexer.write = write
+
+class Flood(scrapy.Spider):
+    name = "flood"
+
+    async def start(self):
+        for number in range(300):
+            yield scrapy.Request(f"{self.seed}{number}")
+
+    def parse(self, response):
+        yield {"url": response.url}
+"""
+
+
+@pytest.mark.parametrize("alone", [False, True])
+def test_a_slow_index_holds_the_crawl_back(project, web, alone):
+    site = web.site(other=page(text="x" * 10_000))
+    project.spiders(SLOW_INDEX)
+    project.configure(
+        STORMLIKE_INDEX_URL=(url := f"sqlite:///{project.folder}/index.db"),
+        STORMLIKE_INDEX_BULK_SIZE=5,
+        SCRAPER_SLOT_MAX_ACTIVE_SIZE=50_000,
+        LOGSTATS_INTERVAL=0.2,
+        **(ALONE if alone else {}),
+    )
+    crawl = project.start("crawl", "flood", "-a", f"seed={site.url()}")
+
+    def stands_still():
+        counts = re.findall(r"Crawled (\d+) pages .* scraped (\d+) items", crawl.log)[-5:]
+        return len(counts) == 5 and len(set(counts)) == 1 and int(counts[0][1]) >= 15
+
+    wait_for(stands_still)
+    # Three bulks wait to be written, and a few pages for room among them.
+    assert len(site.hits) < 80
+    project.write("go", "")
+    crawl.wait()
+    assert len(indexed(url)) == len(site.hits) == 300
 
 
 def test_alone_bulks_are_cut_by_count_and_bytes(project, web, gateway):

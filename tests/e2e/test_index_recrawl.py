@@ -302,6 +302,28 @@ def test_an_own_spiders_items_follow_their_pages(crawl, site):
     assert crawl.counts["indexed"] == 1
 
 
+def test_a_page_with_thousands_of_items_is_tracked_too(crawl, site):
+    crawl.project.configure(STORMLIKE_DELETE_BRAKE_SHARE=1)
+    names = [f"n{number}" for number in range(1500)]
+    site.pages |= {"/": page("/a", "/b"), "/a": page(text=" ".join(names))}
+    site.pages["/b"] = site.pages["/a"]
+    crawl.run("shop")
+    site.pages |= {"/a": page(text=" ".join(names[:1200])), "/b": Reply("", 410)}
+    assert crawl.run("shop") == {"/a": "changed", "/b": "gone"}
+    assert sorted(fields["name"] for fields in crawl.documents()) == sorted(names[:1200])
+    assert "indexed" not in crawl.counts
+
+
+def test_a_data_dump_is_indexed_with_a_warning(crawl, site):
+    crawl.project.spiders(
+        SPIDERS + "\nfrom scrapy_stormlike.pipelines import changes\nchanges.MAX_ITEMS = 4"
+    )
+    site.pages["/"] = page(text="a b c d e f g h i j k l")
+    crawl.run("shop")
+    assert len(crawl.documents()) == 12
+    assert f"{site.url()} gave more than 4 items" in crawl.log
+
+
 def test_an_own_spider_is_adaptive_without_an_index(project, site):
     project.spiders(f"""
         class Shop(scrapy.Spider):

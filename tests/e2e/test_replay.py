@@ -2,10 +2,13 @@
 
 import gzip
 import json
+import sqlite3
+from contextlib import closing
 from io import BytesIO
 
 from warcio.warcwriter import WARCWriter
 
+from scrapy_stormlike.indexers import open_indexer
 from tests.support.web import Reply, page, redirect
 
 ENGLISH = "The quick brown fox jumps over the lazy dog, and then it runs into the dark forest. "
@@ -73,23 +76,36 @@ def test_a_crawl_is_reindexed_under_new_rules_with_no_request(project, web):
     assert (project.export(), len(site.hits), len(project.items())) == (rows, hits, 3)
 
 
-def test_another_tools_files_outside_a_project(project):
-    (project.folder / "scrapy.cfg").unlink()
+def foreign_archive(pages):
     archive = BytesIO()
     writer = WARCWriter(archive)
-    for number in range(600):
+    for number in range(pages):
         block = b"HTTP/1.1 200 OK\r\ncontent-type: text/html; charset=latin1\r\n\r\n"
         block += f"<p>café number{number}".encode("latin-1")
         url = f"http://archived.invalid/{number}"
         writer.write_record(writer.create_warc_record(url, "response", BytesIO(block), len(block)))
-    project.write("old/good.warc.gz", archive.getvalue())
+    return archive.getvalue()
+
+
+def test_an_index_that_fails_at_the_last_write_fails_the_replay(project):
+    project.write("old.warc.gz", foreign_archive(3))
+    url = f"sqlite:///{project.folder}/index.db"
+    with open_indexer(url, {}) as index:
+        index.prepare()
+    with closing(sqlite3.connect(project.folder / "index.db")) as db:
+        db.execute("DROP TABLE stormlike_documents_text")
+    done = project.command("replay", "old.warc.gz", code=1, STORMLIKE_INDEX_URL=url)
+    assert "no such table" in done.log and "3 documents were not indexed" in done.log
+    assert "Replayed" not in done.out
+
+
+def test_another_tools_files_outside_a_project(project):
+    (project.folder / "scrapy.cfg").unlink()
+    project.write("old/good.warc.gz", foreign_archive(600))
     project.write("old/bad.warc", "not an archive\n")
 
     done = project.command("replay", "old/*.warc*", code=1)
     assert "600 documents" in done.out and "bad.warc is unreadable" in done.log
-    index = done.out.split()[-1]
-    [hit] = json.loads(
-        project.command("search", "café", "number599", "--json", STORMLIKE_INDEX_URL=index).out
-    )
+    [hit] = json.loads(project.command("search", "café", "number599", "--json").out)
     assert hit["url"] == "http://archived.invalid/599"
     assert "Error: nowhere.warc" in project.command("replay", "nowhere.warc", code=1).log

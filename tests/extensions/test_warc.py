@@ -3,12 +3,15 @@
 import gzip
 import random
 import re
+import ssl
 
 import pytest
+import trustme
 
 from scrapy_stormlike.warc.records import digest
 from tests.support import archives
-from tests.support.project import wait_for
+from tests.support.project import ADDON, wait_for
+from tests.support.proxies import http_proxy
 from tests.support.web import Reply, page, redirect
 
 SPIDER = """
@@ -24,6 +27,17 @@ class Plain(scrapy.Spider):
 
     def parse(self, response):
         yield {"url": response.url, "size": len(response.body)}
+"""
+SLOW_DISK = """
+import pathlib, time
+from scrapy_stormlike.extensions import warc
+
+def write(self, groups, close, write=warc.Series.write):
+    while not pathlib.Path("go").exists():
+        time.sleep(0.02)
+    write(self, groups, close=close)
+
+warc.Series.write, warc._MOST_BACKLOG = write, 100_000
 """
 PACKED = gzip.compress(page(text="squeezed " * 500).encode())
 QUIRKY = (
@@ -109,6 +123,61 @@ def test_every_exchange_is_archived_as_it_came(project, web, folder):
     [request] = [request for request in requests if request.uri == site.url("/200")]
     sent = [f"{k}: {v}" for k, v in hit.headers.items() if "hunter2" not in v]
     assert request.head.decode().splitlines() == ["GET /200 HTTP/1.1", *sent]
+
+
+@pytest.mark.parametrize("add_on", [False, True])
+def test_heads_are_kept_as_they_came_over_tls_and_through_a_tunnel(project, web, folder, add_on):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    trustme.CA().issue_cert("127.0.0.2").configure_cert(context)
+    direct, far = (
+        web.site({"/quirky": lambda hit: [QUIRKY, b"ok"]}, other="kept alive", tls=context)
+        for _ in range(2)
+    )
+    paths = "/1", "/2", "/quirky"
+    with http_proxy([far], "u:hunter2") as proxy:
+        project.write(
+            "bot/proxy.py",
+            f"""class Choose:
+    def process_request(self, request):
+        if {far.host!r} in request.url:
+            request.meta["proxy"] = "http://u:hunter2@{proxy.address}"
+""",
+        )
+        project.configure(DOWNLOADER_MIDDLEWARES={"bot.proxy.Choose": 1})
+        if add_on:
+            project.configure(ADDONS=ADDON, EXTENSIONS={})
+        project.crawl(
+            "plain",
+            "-a",
+            "urls=" + " ".join(site.url(path) for site in (direct, far) for path in paths),
+            CONCURRENT_REQUESTS_PER_DOMAIN=1,
+            DOWNLOAD_VERIFY_CERTIFICATES=False,
+        )
+    assert proxy.targets
+    assert not any(b"Proxy-Authorization" in record.block for record in archives.read(folder))
+    by_url = {record.uri: record for record in archives.read(folder, "response")}
+    for site, address in [(direct, direct.host), (far, None)]:
+        *plain, quirky = records = [by_url[site.url(path)] for path in paths]
+        assert quirky.block == QUIRKY + b"ok"
+        assert all(record.head.startswith(b"HTTP/1.1 200 OK\r\nServer: ") for record in plain)
+        assert {record.fields.get("WARC-IP-Address") for record in records} == {address}
+
+
+def test_a_slow_disk_holds_the_crawl_back(project, web, folder):
+    site = web.site(other="x" * 10_000)
+    project.write("bot/spiders.py", SPIDER + SLOW_DISK)
+    paths = [f"/{n}" for n in range(150)]
+    crawl = project.start("crawl", "plain", *urls(site, *paths), LOGSTATS_INTERVAL=0.2)
+
+    def stands_still():
+        counts = re.findall(r"Crawled (\d+) pages", crawl.log)[-5:]
+        return len(counts) == 5 and len(set(counts)) == 1 and int(counts[0]) >= 10
+
+    wait_for(stands_still)
+    assert len(site.hits) < 50
+    project.write("go", "")
+    crawl.wait()
+    assert len(archives.read(folder, "response")) == len(paths)
 
 
 def test_headers_are_rebuilt_under_a_handler_that_hides_them(project, web, folder):

@@ -24,7 +24,7 @@ _OFFLINE = {"TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS": ""}
 def pywb():
     """The folder of pywb's programs. The first use installs them."""
     programs, ready = _ENVIRONMENT / "bin", _ENVIRONMENT / "ready"
-    with FileLock(f"{_ENVIRONMENT}.lock"):
+    with FileLock(_ENVIRONMENT / "lock"):
         if not ready.exists():
             for command in (
                 [sys.executable, "-m", "venv", _ENVIRONMENT],
