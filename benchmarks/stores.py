@@ -1,10 +1,12 @@
-"""Inserts a second and claim time, at two sizes, on every status store that can be started.
+"""Inserts a second and claim time, at two sizes, on each kind of status store.
 
     python -m benchmarks.stores [--sizes 100000 1000000] [STORE ...]
 
 One host holds 90% of the URLs, and 1,000 others share the rest. A claim leases 50 hosts and reads
 10 URLs of each. The exit status is 1 if a claim takes over twice as long at the larger size, or if
 SQLite's `add` is under half as fast as bare inserts into the same table.
+
+MySQL and SolrCloud, which share their code with MariaDB and Solr, run only when named.
 """
 
 from __future__ import annotations
@@ -16,8 +18,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from typing import NamedTuple
 
 from scrapy_stormlike.clients.sqlite import PRAGMAS
@@ -29,11 +30,12 @@ from tests.support.daemon import MissingProgram
 from tests.support.servers import SERVERS, open_server
 
 STORES = ["sqlite", *SERVERS]
+USUAL_STORES = [name for name in STORES if name not in {"mysql", "solrcloud"}]
 BATCH = 1000
 SMALL_HOSTS = 1000
 CLAIMED_HOSTS = 50
 URLS_READ = 10
-CLAIMS = 41
+CLAIMS = 21
 SMALLEST = CLAIMED_HOSTS * URLS_READ * 10
 MOST_SLOWDOWN = 2.0
 LEAST_OF_BARE = 0.5
@@ -45,6 +47,8 @@ class Result(NamedTuple):
     """New URLs a second."""
     claim: float
     """Median seconds."""
+    share_of_bare: float
+    """The rate of inserts over that of bare ones, or zero."""
 
 
 def links(size: int) -> Iterator[list[Row]]:
@@ -81,44 +85,46 @@ def claim_time(store: Store) -> float:
     return elapsed
 
 
-def measure(fresh_url: Callable[[], str], sizes: list[int]) -> list[Result]:
-    with ExitStack() as stack:
-        stores = [stack.enter_context(open_store(fresh_url(), "benchmark", {})) for _ in sizes]
-        rates = [
-            size / sum(timed(store.add, rows) for rows in links(size))
+@contextmanager
+def bare_inserts(url: str) -> Iterator[Callable[[list[Row]], float]]:
+    """Times `executemany` of ready-made values into a new SQLite store's table."""
+    open_store(url, "benchmark", {}).close()
+    with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as bare:
+        bare.executescript(PRAGMAS)
+
+        def insert(records: list[tuple[object, ...]]) -> None:
+            with bare:
+                bare.executemany(BARE_INSERT, records)
+
+        yield lambda rows: timed(
+            insert,
+            [(bytes.fromhex(r.key), hash(r.host), r.due, r.url, str(r.metadata)) for r in rows],
+        )
+
+
+def fill(store: Store, size: int, bare_url: str | None) -> tuple[float, float]:
+    """The seconds that `add` takes, and those that bare inserts take, batch by batch in turn."""
+    ours = theirs = 0.0
+    with bare_inserts(bare_url) if bare_url else nullcontext(lambda rows: 0.0) as time_bare:
+        for rows in links(size):
+            ours += timed(store.add, rows)
+            theirs += time_bare(rows)
+    return ours, theirs
+
+
+def measure(name: str, sizes: list[int]) -> list[Result]:
+    with fresh_urls(name) as url, ExitStack() as stack:
+        stores = [stack.enter_context(open_store(url(), "benchmark", {})) for _ in sizes]
+        fills = [
+            fill(store, size, url() if name == "sqlite" else None)
             for store, size in zip(stores, sizes, strict=True)
         ]
         # In turn, so that other load on the machine falls on all sizes alike.
         rounds = [[claim_time(store) for store in stores] for _ in range(CLAIMS)]
-    return list(map(Result, rates, map(statistics.median, zip(*rounds, strict=True))))
-
-
-def share_of_bare_inserts(size: int) -> float:
-    """The rate of `add` over that of `executemany` of ready-made values, batch by batch in turn."""
-    with tempfile.TemporaryDirectory() as folder:
-        bare_file = Path(folder, "bare.db")
-        open_store(f"sqlite:///{bare_file}", "benchmark", {}).close()
-        with (
-            open_store(f"sqlite:///{folder}/store.db", "benchmark", {}) as store,
-            closing(sqlite3.connect(bare_file)) as bare,
-        ):
-            bare.executescript(PRAGMAS)
-
-            def insert(records: list[tuple[object, ...]]) -> None:
-                with bare:
-                    bare.executemany(BARE_INSERT, records)
-
-            ours = theirs = 0.0
-            for rows in links(size):
-                ours += timed(store.add, rows)
-                theirs += timed(
-                    insert,
-                    [
-                        (bytes.fromhex(r.key), hash(r.host), r.due, r.url, str(r.metadata))
-                        for r in rows
-                    ],
-                )
-    return theirs / ours
+    return [
+        Result(size / ours, statistics.median(claims), theirs / ours)
+        for size, (ours, theirs), *claims in zip(sizes, fills, *rounds, strict=True)
+    ]
 
 
 @contextmanager
@@ -144,26 +150,23 @@ def main() -> int:
         f"| Store | Inserts/s, {small:,} | Inserts/s, {large:,} | Against SQLite "
         f"| Claim, {small:,} | Claim, {large:,} | Claim ratio |\n|---|{'--:|' * 6}"
     )
-    passed, sqlite = True, None
+    passed, results = True, {}
     # SQLite is the peer of the others, so it always runs.
-    for name in dict.fromkeys(["sqlite", *(arguments.stores or STORES)]):
+    for name in dict.fromkeys(["sqlite", *(arguments.stores or USUAL_STORES)]):
         try:
-            with fresh_urls(name) as url:
-                few, many = measure(url, [small, large])
+            few, many = results[name] = measure(name, [small, large])
         except MissingProgram as error:
             print(f"Skipped {name}: {error}", file=sys.stderr)
             continue
-        sqlite = sqlite or many
         slowdown = many.claim / few.claim
         passed &= slowdown <= MOST_SLOWDOWN
         print(
             f"| {name} | {few.inserts:,.0f} | {many.inserts:,.0f} "
-            f"| {many.inserts / sqlite.inserts:.2f} "
+            f"| {many.inserts / results['sqlite'][1].inserts:.2f} "
             f"| {few.claim * 1000:.1f} ms | {many.claim * 1000:.1f} ms | {slowdown:.2f} |",
             flush=True,
         )
-    for size in (small, large):
-        share = share_of_bare_inserts(size)
+    for size, (*_, share) in zip((small, large), results["sqlite"], strict=True):
         passed &= share >= LEAST_OF_BARE
         print(f"\nSQLite at {size:,} URLs: add runs at {share:.2f} of the rate of bare inserts.")
     return 0 if passed else 1
