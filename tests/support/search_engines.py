@@ -6,6 +6,7 @@ from pathlib import Path
 
 import urllib3
 
+from scrapy_stormlike.stores import open_store
 from tests.support.daemon import CHECKOUT, Server, find_program, free_port, link_or_copy
 
 HEAP = os.environ.get("STORMLIKE_TEST_HEAP", "768m")
@@ -38,6 +39,11 @@ class SearchEngine(Server):
 
     def create(self, name):
         return f"{self.base}/{name}"
+
+    def slowly_refreshed_store(self):
+        """The URL of a new status store that refreshes every 30 s, as Solr's configset does."""
+        open_store(url := self.url(), "", {}).close()
+        return url
 
 
 class OpenSearch(SearchEngine):
@@ -91,6 +97,11 @@ class OpenSearch(SearchEngine):
 
     def healthy(self):
         return self.http("GET", "_cluster/health")["status"] != "red"
+
+    def slowly_refreshed_store(self):
+        url = super().slowly_refreshed_store()
+        self.http("PUT", f"{self.namespaces[-1]}_status/_settings", {"refresh_interval": "30s"})
+        return url
 
     def drop(self, name):
         for index in self.http("GET", f"{name}*/_alias"):
