@@ -24,7 +24,8 @@ from scrapy_stormlike.robots.cache import ExpiringCache
 from scrapy_stormlike.robotstxt import RobotsParser
 from scrapy_stormlike.runtime import Runtime, visit_of
 from scrapy_stormlike.settings import fetching
-from scrapy_stormlike.urls import normalize, redact, resolve
+from scrapy_stormlike.transport.failures import cause_of
+from scrapy_stormlike.urls import normalize, resolve
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
@@ -40,6 +41,7 @@ _LONGEST_DOWNLOAD = 30.0
 _LONGEST_SLEEP = 20.0
 _BYTES_AN_ENTRY = 4096
 _FORBID_ALL = b"User-agent: *\nDisallow: /"
+_UNREACHABLE = "robots.txt unreachable"
 _ROUTE = ("proxy", "bindaddress")
 
 
@@ -141,7 +143,7 @@ class RobotsCache:
                 break
             except Exception as error:
                 self._count(f"exception_count/{type(error)}")
-                return self._fail(origin, redact(f"{type(error).__name__}: {error}"))
+                return self._fail(origin, cause_of(error))
             if response.status in _REDIRECTS:
                 location = (response.headers.get(b"Location") or b"").decode(errors="replace")
                 if not location or not (url := resolve(url, location) or ""):
@@ -272,11 +274,13 @@ class RobotsTxtMiddleware:
     async def _rules(self, origin: str, request: Request, visit: Visit) -> Known:
         while isinstance(answer := await self._cache.load(origin, request), Unreachable):
             wait = max(0.0, answer.retry_at - time.monotonic())
+            message = f"{_UNREACHABLE}: {answer.reason}"
             if visit.row is not None:
-                self._politeness.park(request, wait, "robots.txt unreachable")
-                raise Postponed("robots.txt unreachable")
+                is_status = answer.reason.startswith("HTTP ")
+                self._politeness.park(request, wait, _UNREACHABLE if is_status else message)
+                raise Postponed(message)
             if answer.failures > self._retries or wait > _LONGEST_SLEEP:
-                raise Refused("robots.txt unreachable", f"robots.txt unreachable: {answer.reason}")
+                raise Refused(_UNREACHABLE, message)
             await asyncio.sleep(wait)
         if visit.row is not None:
             self._cache.keep_until_used(origin, answer)
@@ -286,11 +290,11 @@ class RobotsTxtMiddleware:
         wish = first(visit.metadata, "sitemap.discovery")
         if not (wish.strip().lower() == "true" if wish else self._discovery):
             return
+        verdict = self._cache.cached_verdict
+        known.sitemaps = [url for url in known.sitemaps if verdict(url) is not False]
         present = {link.url for link in visit.links}
         visit.links += [
-            Outlink(url, {"isSitemap": ["true"]})
-            for url in known.sitemaps
-            if url not in present and self._cache.cached_verdict(url) is not False
+            Outlink(url, {"isSitemap": ["true"]}) for url in known.sitemaps if url not in present
         ]
 
     def _visited(self, visit: Visit) -> None:

@@ -1,19 +1,25 @@
 import json
 import ssl
+import threading
 
 import trustme
 
-from tests.support.fetching import sent
+from tests.support.fetching import FAKE_DNS, sent
 from tests.support.project import wait_for
 from tests.support.web import Reply, page, redirect
 
 
-def storm(project, *urls):
-    project.spiders(f"""
-        class Site(StormSpider):
-            name = "site"
-            start_urls = {list(urls)}
-    """)
+def storm(project, *urls, prelude=""):
+    project.spiders(f"""{prelude}
+class Site(StormSpider):
+    name = "site"
+    start_urls = {list(urls)}
+""")
+
+
+def pauses(project):
+    hosts = json.loads(project.command("status", "--json").out)["hosts"]
+    return {host["host"]: host["paused"] for host in hosts}
 
 
 def sitemap(*urls):
@@ -23,19 +29,49 @@ def sitemap(*urls):
 
 
 def test_an_unreachable_robots_txt_postpones_and_a_denial_is_looked_at_again(project, web):
-    site = web.site({"/robots.txt": Reply("", 500), "/": page("/no", "/yes")}, other=page())
+    awake = threading.Event()
+    rules = "User-agent: *\nDisallow: /no"
+    site = web.site(
+        {"/robots.txt": lambda hit: awake.wait(90) and rules, "/": page("/no", "/yes")},
+        other=page(),
+    )
     storm(project, site.url())
-    assert "robots.txt is unreachable: HTTP 500" in project.crawl("site").log
+    project.crawl("site", DOWNLOAD_TIMEOUT=0.5)
     assert site.paths() == []
-    assert project.export()[site.url()]["status"] == "DISCOVERED"
+    assert pauses(project) == {site.host: "robots.txt unreachable: timed out"}
 
-    site.pages["/robots.txt"] = "User-agent: *\nDisallow: /no"
-    process = project.start("crawl", "site", STORMLIKE_CONTINUOUS=True)
-    wait_for(lambda: "/yes" in site.paths())
+    awake.set()
+    project.start(
+        "crawl",
+        "site",
+        STORMLIKE_CONTINUOUS=True,
+        STORMLIKE_ROBOTS_CACHE_TTL=1,
+        STORMLIKE_FETCH_INTERVAL=1,
+    )
     wait_for(lambda: project.export().get(site.url("/no"), {}).get("status") == "ERROR")
-    process.stop()
-    assert site.paths() == ["/", "/yes"]
-    assert project.export()[site.url("/no")]["next_fetch"]
+    wait_for(lambda: "/yes" in site.paths())
+    assert "/no" not in site.paths()
+    rules = ""
+    wait_for(lambda: "/no" in site.paths())
+
+
+def test_the_log_and_status_say_why_robots_txt_is_unreachable(project, web):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    trustme.CA().issue_cert("127.0.0.2").configure_cert(context)
+    untrusted, dead = web.site(tls=context), web.site()
+    dead.stop()
+    project.write("dns.json", "{}")
+    storm(project, untrusted.url(), dead.url(), "http://typo.test/", prelude=FAKE_DNS)
+    log = project.crawl("site").log
+    causes = {
+        "typo.test": "unknown host",
+        dead.host: "connection refused",
+        untrusted.host: "the certificate is not trusted (OpenSSL code 20); "
+        "set DOWNLOAD_VERIFY_CERTIFICATES=False to accept it",
+    }
+    assert pauses(project) == {h: f"robots.txt unreachable: {c}" for h, c in causes.items()}
+    assert all(f"robots.txt is unreachable: {cause}\n" in log for cause in causes.values())
+    assert untrusted.hits == []
 
 
 def test_a_continuous_crawl_outlasts_a_503(project, web):
@@ -63,6 +99,26 @@ def test_sitemaps_survive_a_delay_a_denial_and_a_tiny_cache(project, web):
     assert all(item["metadata"]["foundSitemap"] == ["true"] for item in project.items())
 
 
+def test_sitemaps_survive_a_delay_that_releases_the_host(project, web):
+    rules = "Sitemap: /map.xml\nSitemap: /no.xml\nUser-agent: *\nDisallow: /no\nCrawl-delay: 2"
+    site = web.site({"/robots.txt": rules, "/map.xml": sitemap()}, other=page())
+    release_early = """
+from scrapy_stormlike.frontier import dispatch, supply
+supply._LONG_WAIT = 0.1
+hand_back = dispatch.Dispatcher.hand_back
+
+def report(self, ticket):
+    print([link.url for link in ticket.links])
+    hand_back(self, ticket)
+
+dispatch.Dispatcher.hand_back = report
+"""
+    storm(project, site.url(), prelude=release_early)
+    assert site.url("/map.xml") in project.crawl("site").out
+    assert [hit.path for hit in site.hits] == ["/robots.txt", "/", "/map.xml"]
+    assert min(site.gaps()) >= 2
+
+
 def test_what_stormspider_does_unasked(project, web):
     def versioned(hit):
         unchanged = hit.headers["If-None-Match"] == '"1"'
@@ -73,9 +129,7 @@ def test_what_stormspider_does_unasked(project, web):
         while True:
             yield bytes(9999)
 
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    trustme.CA().issue_cert("127.0.0.3").configure_cert(context)
-    inside, untrusted = web.site(other="secret"), web.site(other="ok", tls=context)
+    inside = web.site(other="secret")
     other = web.site({"/robots.txt": redirect(inside.url("/robots.txt"))}, other=page())
     links = ["/versioned", "/radio", "/away", inside.url(), project.write("x", "").as_uri()]
     site = web.site(
@@ -86,16 +140,13 @@ def test_what_stormspider_does_unasked(project, web):
             "/away": redirect(inside.url("/redirected")),
         }
     )
-    project.write(
-        "seeds.txt", f"{site.url()}\thttp.accept.language=cy\n{other.url()}\n{untrusted.url()}"
-    )
+    project.write("seeds.txt", f"{site.url()}\thttp.accept.language=cy\n{other.url()}")
     storm(project)
     project.configure(
         STORMLIKE_SCOPE="any", STORMLIKE_AUTH={site.host: {"headers": {"Pin": "hunter2"}}}
     )
     log = project.crawl("site", "-a", "seeds=seeds.txt").log
-    assert "is not trusted" in log
-    assert inside.hits == untrusted.hits == []
+    assert inside.hits == []
     assert site.counts() == dict.fromkeys(["/", "/versioned", "/radio", "/away"], 1)
     assert (sent(site, "Accept-Language")[0], sent(site, "Pin")) == ("cy", ["hunter2"] * 4)
     assert sent(other, "Pin") == [None, None]
