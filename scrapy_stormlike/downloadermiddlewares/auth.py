@@ -30,8 +30,8 @@ def secret_headers(settings: Source) -> set[str]:
     return {name.lower() for credential in credentials for name in credential.headers}
 
 
-def _agree_on_home(store: Store, origin: Origin) -> Origin:
-    name = f"auth/{digest(origin.host)}"
+def _agree_on_home(store: Store, site: str, origin: Origin) -> Origin:
+    name = f"auth/{digest(site)}"
     store.swap_value(name, list(origin), None)
     stored = store.get_values([name]).get(name)
     return Origin(*stored.data) if stored else origin
@@ -56,16 +56,20 @@ class AuthMiddleware(LendingMiddleware):
             return
         origin = Origin.of(request.url)
         credential = next((found for found in credentials if found.covers(origin)), None)
-        if credential and await self._belongs(credential, origin, request):
-            headers = credential.headers.items()
-            self.lend(request, {name: v for name, v in headers if name not in request.headers})
+        if credential is None or not await self._belongs(credential, origin, request):
+            return
+        for name, value in credential.headers.items():
+            if name.lower() == "cookie":
+                self.lend_cookies(request, map(str.strip, value.split(";")))
+            elif name not in request.headers:
+                self.lend(request, {name: value})
 
     async def _belongs(self, credential: Credential, origin: Origin, request: Request) -> bool:
         if credential.scheme:
             return True
         redirects = request.meta.get("redirect_urls", ())
         downgraded = origin.scheme == "http" and any(url.startswith("https:") for url in redirects)
-        if not downgraded and (credential.port or await self._is_home(origin, request)):
+        if not downgraded and await self._is_home(credential, origin, request):
             return True
         if origin.host not in self._warned:
             self._warned.add(origin.host)
@@ -77,15 +81,16 @@ class AuthMiddleware(LendingMiddleware):
             )
         return False
 
-    async def _is_home(self, origin: Origin, request: Request) -> bool:
-        """A bare host stands for the origin at which the crawl first met it."""
-        if origin.host not in self._homes:
+    async def _is_home(self, credential: Credential, origin: Origin, request: Request) -> bool:
+        """A site without a scheme stands for the origin at which the crawl first met it."""
+        site = f"{origin.host} {credential.port}" if credential.port else origin.host
+        if site not in self._homes:
             store = self._runtime.store
-            home = await store.call(lambda s: _agree_on_home(s, origin)) if store else origin
-            self._homes[origin.host] = home
+            home = await store.call(lambda s: _agree_on_home(s, site, origin)) if store else origin
+            self._homes[site] = home
         if is_start(request):
             self._started_at.add(origin)
-        home = self._homes[origin.host]
+        home = self._homes[site]
         return (
             origin in (home, ("https", origin.host, 443))
             or origin.upgrades(home)

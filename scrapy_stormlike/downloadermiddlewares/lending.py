@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakKeyDictionary
 
@@ -28,6 +28,14 @@ class LendingMiddleware:
         for name, value in headers.items():
             replaced.setdefault(name, request.headers.getlist(name))
             request.headers[name] = value
+
+    def lend_cookies(self, request: Request, pairs: Iterable[str]) -> None:
+        """Add `name=value` pairs to the request's own cookies, which win by name."""
+        header = request.headers.get(b"Cookie")
+        own = header.split(b"; ") if header else []
+        taken = {pair.partition(b"=")[0].decode(errors="replace") for pair in own}
+        if more := [p.encode() for p in pairs if p and p.partition("=")[0].strip() not in taken]:
+            self.lend(request, {"Cookie": b"; ".join(own + more)})
 
     def take_back(self, request: Request) -> None:
         for name, values in self._replaced.pop(request, {}).items():

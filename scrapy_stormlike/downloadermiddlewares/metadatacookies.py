@@ -36,12 +36,8 @@ class MetadataCookiesMiddleware(LendingMiddleware):
         held = cookies.bind(metadata[self._key], host_of(request.url), now)
         metadata[self._key] = [cookie.text for cookie in held]
         request.meta[METADATA_KEY] = metadata
-        header = request.headers.get(b"Cookie")
-        pairs = header.split(b"; ") if header else []
-        taken = {pair.partition(b"=")[0].decode(errors="replace") for pair in pairs}
         due = cookies.to_send(held, request.url, now)
-        if more := [cookie.pair.encode() for cookie in due if cookie.name not in taken]:
-            self.lend(request, {"Cookie": b"; ".join(pairs + more)})
+        self.lend_cookies(request, [cookie.pair for cookie in due])
 
     def process_response(self, request: Request, response: Response) -> Response:
         self.take_back(request)

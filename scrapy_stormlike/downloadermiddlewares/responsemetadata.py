@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Self
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _OF_A_RESPONSE = ("fetch.statusCode", "fetch.byteLength", "fetch.loadingTime", "fetch.timeInQueues")
 # A site must not be able to write the keys that steer the crawler.
-_OUR_KEYS = ("set-header", "http.", "fetch.", "_", "depth", "url.path", "error.")
+_LIKE_OUR_KEYS = re.compile(r"\.|^_|^(set-header|depth)$", re.I)
 
 
 class ResponseMetadataMiddleware:
@@ -75,7 +76,7 @@ class ResponseMetadataMiddleware:
         metadata, prefix = visit_of(request).metadata, self._prefix
         received = self._without_secrets(response.headers)
         for name, values in received.items():
-            if not name.lower().startswith(_OUR_KEYS):
+            if not _LIKE_OUR_KEYS.search(name):
                 metadata[prefix + name.lower()] = values
         if not self._store_heads:
             return

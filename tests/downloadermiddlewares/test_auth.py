@@ -3,7 +3,7 @@ import ssl
 import trustme
 
 from tests.support.fetching import alone, probe, sent
-from tests.support.web import redirect
+from tests.support.web import Reply, redirect
 
 AUTH = {"auth.AuthMiddleware": 960}
 LOGIN = {"user": "u", "password": "hunter2", "headers": {"X-Pin": "hunter2"}}
@@ -45,8 +45,32 @@ def test_credentials_stay_with_their_origin(project, web):
 
 
 def test_a_link_from_https_to_http_gets_none(project, web):
-    secure = web.site(other="ok", tls=tls())
+    secure, by_port = web.site(other="ok", tls=tls()), web.site(other="ok", tls=tls())
     plain = web.site(other="ok", host=secure.host)
-    alone(project, AUTH, STORMLIKE_AUTH={secure.host: LOGIN})
-    probe(project, secure.url(), plain.url())
+    address = f"{by_port.host}:{by_port.port}"
+    alone(project, AUTH, STORMLIKE_AUTH={secure.host: LOGIN, address: LOGIN}, RETRY_ENABLED=False)
+    # A TLS server cannot record what reaches it in the clear, so the crawler reports that.
+    report = """
+        from scrapy.core.downloader import Downloader
+        enqueue = Downloader._enqueue_request
+
+        def report(self, request):
+            print(request.url, "X-Pin" in request.headers)
+            return enqueue(self, request)
+
+        Downloader._enqueue_request = report
+    """
+    probe(project, secure.url(), plain.url(), by_port.url(), f"http://{address}/", prelude=report)
     assert (sent(secure, "X-Pin"), sent(plain, "X-Pin")) == (["hunter2"], [None])
+    assert sent(by_port, "X-Pin") == ["hunter2"]
+    assert f"http://{address}/ False" in project.processes[-1].out
+
+
+def test_a_cookie_as_credential_is_sent_beside_the_jars(project, web):
+    site = web.site({"/theme": Reply("", headers={"Set-Cookie": ["theme=dark", "b=new"]})})
+    alone(project, AUTH, STORMLIKE_AUTH={site.host: {"headers": {"cookie": "a=1;b=2;"}}})
+    probe(project, site.url("/theme"), site.url())
+    assert [sorted(header.split("; ")) for header in sent(site, "Cookie")] == [
+        ["a=1", "b=2"],
+        ["a=1", "b=new", "theme=dark"],
+    ]

@@ -42,6 +42,7 @@ def test_metadata_shapes_the_request(project, web):
 def test_responses_are_noted_without_credentials(project, web):
     def slow(hit):
         yield b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\nX-A: 1\r\nX-A: 2\r\nSet-Header: a=b\r\n"
+        yield b"Depth: 0\r\nCrawl.Delay: 1\r\nMax.Threads.Queue: 99\r\n_redirTo: /\r\n"
         yield b"Set-Cookie: id=hunter2\r\n\r\n"
         time.sleep(0.2)
         yield b"body"
@@ -65,7 +66,8 @@ def test_responses_are_noted_without_credentials(project, web):
     assert metadata["protocol._request.headers_"][0].startswith("GET /?q HTTP/1.1\r\nHost: 127.")
     assert metadata["protocol._response.headers_"][0].startswith("HTTP/1.1 200 OK\r\n")
     assert metadata["protocol._response.ip_"] == [site.host]
-    assert "protocol.set-header" not in metadata
+    steering = ("set-header", "depth", "crawl.delay", "max.threads.queue", "_redirto")
+    assert [key for key in steering if f"protocol.{key}" in metadata] == []
     assert "hunter2" not in str(page) and "Basic" not in str(page)
     assert "fetch.statusCode" not in failure["metadata"]
     assert "Refused" in failure["metadata"]["fetch.exception"][0]
