@@ -8,6 +8,7 @@ import gzip
 import io
 import re
 import sys
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO
@@ -126,7 +127,7 @@ def _lines(source: str) -> Iterator[str]:
                 yield from _text_lines(file)
         else:
             yield from resources.read_text(source).split("\n")
-    except (OSError, EOFError, UnicodeError) as error:
+    except (OSError, EOFError, UnicodeError, zlib.error) as error:
         raise ConfigError(f"The seed file {source} cannot be read: {error}") from None
 
 

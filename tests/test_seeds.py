@@ -57,6 +57,13 @@ def test_a_missing_file_is_an_error():
         read("no-such-*.txt")
 
 
+@pytest.mark.parametrize("rest", [b"", b"\xff" * 30])
+def test_a_damaged_archive_is_an_error(tmp_path, rest):
+    (tmp_path / "a.gz").write_bytes(gzip.compress(b"")[:10] + rest)
+    with pytest.raises(ConfigError, match=r"a\.gz cannot be read"):
+        read(tmp_path)
+
+
 def test_a_comma_within_a_url_stays(tmp_path):
     file = tmp_path / "a.txt"
     file.touch()

@@ -18,12 +18,17 @@ _CALLBACKS = ("callback", "errback")
 _NOT_CALLBACKS = frozenset(dir(Spider)) - {"parse", "_parse"}
 
 
+def _is_default(name: str, value: Any) -> bool:
+    return bool(value == _DEFAULTS[name]) if name in _DEFAULTS else not value
+
+
 class RequestCodec:
     """Leaves out the URL, which the row has, and whatever is at its default."""
 
     def __init__(self, spider: Spider) -> None:
         self._spider = spider
         self._values = Codec([type(spider).__module__.partition(".")[0]])
+        self._rebuildable = {Request}
         self._names: dict[Any, str] = {}
 
     def _method_name(self, callback: Any) -> str:
@@ -52,12 +57,14 @@ class RequestCodec:
     def encode(self, request: Request) -> str:
         """Raises Unstorable."""
         data: dict[str, Any] = {}
+        # A subclass may have other defaults, so nothing of it is left out.
+        is_plain = type(request) is Request
         for name in request.attributes:
             value = getattr(request, name)
-            if not value or name == "url" or value == _DEFAULTS.get(name):
+            if name == "url" or (is_plain and _is_default(name, value)):
                 continue
             if name in _CALLBACKS:
-                data[name] = self._method_name(value)
+                data[name] = None if value is None else self._method_name(value)
             elif name == "headers":
                 data[name] = {
                     key.decode("latin-1"): [line.decode("latin-1") for line in lines]
@@ -67,15 +74,20 @@ class RequestCodec:
                 data[name] = self._values.encode({k: value[k] for k in value if k != METADATA_KEY})
             else:
                 data[name] = self._values.encode(value)
-        if type(request) is not Request:
+        if not is_plain:
             data["class"] = self._values.class_name(type(request))
-            data["method"] = request.method
         try:
             text = json.dumps(data, separators=(",", ":"))
         except ValueError as error:
             raise Unstorable(str(error)) from None
         if len(text) > MAX_SIZE:
             raise Unstorable(f"more than {MAX_SIZE // 2**20} MB of data")
+        if type(request) not in self._rebuildable:
+            try:
+                self.decode(request.url, text)
+            except Unreadable as error:
+                raise Unstorable(f"a class that cannot be rebuilt: {error}") from None
+            self._rebuildable.add(type(request))
         return text
 
     def decode(self, url: str, text: str) -> Request:
@@ -94,7 +106,7 @@ class RequestCodec:
         arguments: dict[str, Any] = {}
         for name, value in data.items():
             if name in _CALLBACKS:
-                arguments[name] = self._method(value)
+                arguments[name] = None if value is None else self._method(value)
             elif name == "headers":
                 arguments[name] = {
                     key.encode("latin-1"): [line.encode("latin-1") for line in lines] or None

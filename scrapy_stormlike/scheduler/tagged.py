@@ -155,7 +155,7 @@ class Codec:
             return self._decode_tagged(tag, data[tag])
         except Unreadable:
             raise
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        except Exception as error:  # Users' classes and the time zone files raise all kinds.
             raise Unreadable(f"a stored {tag[1:]} is not valid: {error!r}") from None
 
     def _decode_tagged(self, tag: str, payload: Any) -> Any:

@@ -54,6 +54,14 @@ class Own(scrapy.Spider):
         pass
 
 
+class Eager(scrapy.Request):
+    attributes = (*scrapy.Request.attributes, "render")
+
+    def __init__(self, url, *, render=True, priority=9, **arguments):
+        super().__init__(url, priority=priority, **arguments)
+        self.render = render
+
+
 SPIDER = Own()
 CODEC = RequestCodec(SPIDER)
 
@@ -101,6 +109,9 @@ def test_a_time_zone_comes_back():
         ),
         JsonRequest(URL, data={"b": 1, "a": 2}, dumps_kwargs={"indent": 1}),
         JsonRequest(URL, method="GET", body=b"{}"),
+        scrapy.FormRequest(URL, formdata={"a": "1"}),
+        scrapy.Request(URL, method=""),
+        Eager(URL, render=False, priority=0),
     ],
 )  # fmt: skip
 def test_requests_come_back(request_):
@@ -145,6 +156,7 @@ def test_what_would_not_come_back_is_refused(arguments):
         {"meta": {"$object": ["pathlib:Path", {}]}},
         {"meta": {"$object": [f"{__name__}:Frozen", {"__class__": 1}]}},
         {"meta": {"$pickle": "x"}},
+        {"meta": {"a": {"$zoned": ["2031-01-01", "x" * 300, 0]}}},
         [],
     ],
 )
