@@ -37,7 +37,7 @@ _VAGUE = {"", BINARY, "binary/octet-stream", "application/unknown", "unknown/unk
 _TEXTUAL = re.compile(r"text/|.*(?:xml|json|script)$")
 _HTML_START = re.compile(rb"\s*<(?:!doctype\s+html|html)", re.I)
 _ROOT = re.compile(
-    rb"(?:\s|<\?.*?>|<!--.*?-->|<![^>]*>|\]>)*+<(?:[\w.-]+:)?([A-Za-z][\w.-]*)", re.S
+    rb"(?:\s|<\?.*?>|<!--.*?-->|<!(?!--)[^>]*>|\]>)*+<(?:[\w.-]+:)?([A-Za-z][\w.-]*)", re.S
 )
 _BY_ROOT = {"rss": RSS, "feed": ATOM, "svg": "image/svg+xml", "urlset": XML, "sitemapindex": XML}
 _OLE_STREAMS = {"WordDocument": "doc", "PowerPoint Document": "ppt", "Workbook": "xls"}

@@ -55,7 +55,11 @@ class SitemapReader:
             return flag(page.metadata, "isSitemap")
         if not self._sniff or "html" in page.content_type:
             return False
-        head = next(xml.chunks(page.body, self._sniff_size), b"")
+        try:
+            # This runs on the event loop, and a file may unzip to nothing for megabytes.
+            head = next(xml.chunks(page.body[: self._sniff_size + 65_536], self._sniff_size), b"")
+        except xml.LimitReached:
+            return False
         text = decode(head, charset_of(head))
         root = root_element(text.encode())
         return root in _ROOTS or (bool(root) and root != "stylesheet" and _NAMESPACE in text)
@@ -74,7 +78,7 @@ class SitemapReader:
                     links[url] = Outlink(url, self._metadata(entry, len(links)))
         except xml.LimitReached as limit:
             if not links:
-                raise ParseError(_STAGE, f"no entry before the limit on {limit}") from None
+                raise ParseError(_STAGE, f"no entry before it was cut, for {limit}") from None
             page.metadata[TRUNCATED] = [str(limit)]
         page.outlinks = list(links.values())
 

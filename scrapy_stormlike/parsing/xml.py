@@ -17,6 +17,9 @@ from typing import NamedTuple
 MAX_TAGS = 2_000_000
 MAX_TOKEN = 1_000_000
 _CHUNK = 256 * 1024
+_GZIP = b"\x1f\x8b"
+_ZIPPED_STEP = 1024
+_MAX_MEMBERS = 100_000
 
 _TOKEN = re.compile(
     r"""([^<]*+) < (?:
@@ -57,34 +60,42 @@ def _character(entity: re.Match[str]) -> str:
     return html.unescape(entity[0]) if entity[1][0] == "#" else html5.get(entity[1], entity[0])
 
 
-def is_gzip(body: bytes) -> bool:
-    return body.startswith(b"\x1f\x8b")
-
-
 def chunks(body: bytes, limit: int) -> Iterator[bytes]:
     """The first `limit` bytes of `body`, unzipped if need be."""
     pieces = (body[start : start + _CHUNK] for start in range(0, len(body), _CHUNK))
-    for piece in _unzipped(pieces) if is_gzip(body) else pieces:
+    for piece in _unzipped(body) if body.startswith(_GZIP) else pieces:
         yield piece[:limit]
         limit -= len(piece)
         if limit < 0:
             raise LimitReached("size")
 
 
-def _unzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
+def _unzipped(body: bytes) -> Iterator[bytes]:
+    """Full pieces, however many members the file has. Raises LimitReached where it is damaged."""
     stream = zlib.decompressobj(31)
-    for piece in pieces:
-        while piece:
-            try:
-                unzipped = stream.decompress(piece, _CHUNK)
-            except zlib.error:
-                return
-            if unzipped:
-                yield unzipped
-            piece = stream.unconsumed_tail
-            if stream.eof:
-                piece, stream = stream.unused_data, zlib.decompressobj(31)
-    yield stream.flush()
+    piece = bytearray()
+    position = members = 0
+    problem = None
+    while position < len(body) and not problem:
+        # Small steps, since zlib gives nothing of a step in which it finds damage.
+        step = body[position : position + _ZIPPED_STEP]
+        try:
+            piece += stream.decompress(step)
+        except zlib.error:
+            problem = "damage"
+        position += len(step) - len(stream.unused_data)
+        while len(piece) >= _CHUNK:
+            yield bytes(piece[:_CHUNK])
+            del piece[:_CHUNK]
+        if stream.eof:
+            if not body.startswith(_GZIP, position):
+                break
+            stream, members = zlib.decompressobj(31), members + 1
+            problem = "size" if members == _MAX_MEMBERS else None
+    if piece:
+        yield bytes(piece)
+    if problem:
+        raise LimitReached(problem)
 
 
 def tags(texts: Iterable[str]) -> Iterator[Tag]:

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scrapy_stormlike.errors import ParseError
 from scrapy_stormlike.parsing import xml
 from scrapy_stormlike.parsing.dates import epoch_ms
+from scrapy_stormlike.parsing.mime import root_element
 from tests.parsing.helpers import ENTITY_BOMB, urls
 
 A = "http://a.test/"
@@ -73,6 +74,25 @@ def test_damaged_sitemaps(sitemap):
     for wrong in ["<html><a href=/x>Not found</a>", "Not found"]:
         with pytest.raises(ParseError, match=r"sitemap parsing: .*lists no URLs"):
             sitemap(wrong)
+
+
+def test_a_gzip_file_in_parts_with_padding(parse):
+    parts = ["<?xml version='1.0'?>", "", urlset("<loc>/1</loc>")]
+    assert urls(parse(b"".join(gzip.compress(p.encode()) for p in parts) + bytes(9))) == [A + "1"]
+
+
+def test_a_damaged_gzip_file_is_never_taken_for_whole(parse, sitemap):
+    zipped = gzip.compress(urlset(*(f"<loc>/{n}</loc>" for n in range(5000))).encode())
+    page = sitemap(zipped[:-8] + b"checksum")
+    assert len(urls(page)) > 4000 and page.metadata["parse.truncated"] == ["damage"]
+    rubbish = zipped[:10] + b"\xff" * 30
+    assert parse(rubbish).kind == "other"
+    with pytest.raises(ParseError, match=r"no entry .* damage"):
+        sitemap(rubbish)
+
+
+def test_comments_that_never_end_hide_the_root():
+    assert root_element(b"<!--x>" * 10_000 + b"<urlset>") == ""
 
 
 def test_dates(parse):
