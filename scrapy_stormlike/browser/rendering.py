@@ -109,9 +109,10 @@ class _Rendering:
             if not self._left_for:
                 raise
         except TimeoutError:
-            raise TimeoutError(
-                f"Rendering took longer than {declared.BROWSER_TIMEOUT.full_name}."
-            ) from None
+            if not self._left_for:
+                raise TimeoutError(
+                    f"Rendering took longer than {declared.BROWSER_TIMEOUT.full_name}."
+                ) from None
         finally:
             if opened := browser.context_wrappers.get(self._context_name):
                 with suppress(Error, TimeoutError):
@@ -133,9 +134,14 @@ class _Rendering:
                 "accept_downloads": False,
             },
             "playwright_page_init_callback": self._attach,
-            "playwright_page_goto_kwargs": {"wait_until": "domcontentloaded", "timeout": 0},
+            "playwright_page_goto_kwargs": {"wait_until": "commit", "timeout": 0},
         }
-        await browser.download_request(Request(self._response.url, meta=meta))
+        try:
+            await browser.download_request(Request(self._response.url, meta=meta))
+        except Error:
+            # The handler reads the page at once, which fails if it is reloading just then.
+            if self._left_for or not (self._page and normalize(self._page.url)):
+                raise
         assert self._page is not None
         due = self._deadline.when()
         self._allow(2)
@@ -177,6 +183,8 @@ class _Rendering:
         html = (await self._page.content()).encode(errors="replace")
         if self._left_for:
             raise Error("the page was left")
+        if self._page.url.startswith("chrome-error:"):
+            raise Error("The page reloaded itself, and that failed.")
         headers = self._response.headers.copy()
         headers["Content-Type"] = "text/html; charset=utf-8"
         headers.pop("Content-Length", None)

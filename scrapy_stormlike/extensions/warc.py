@@ -19,6 +19,7 @@ from scrapy.http import Headers, HtmlResponse, Response
 from scrapy.http.request import NO_CALLBACK
 from scrapy.utils.defer import deferred_from_coro
 
+from scrapy_stormlike._internals.pausing import resume
 from scrapy_stormlike._internals.wire import Arrival, Wiretap
 from scrapy_stormlike.browser import page_rendered
 from scrapy_stormlike.downloadermiddlewares.auth import secret_headers
@@ -106,7 +107,7 @@ class WarcWriter:
             finally:
                 if self._paused and self._archive.backlog < _MOST_BACKLOG:
                     self._paused = False
-                    engine.unpause()
+                    resume(engine)
 
     def _add(self, records: list[Record]) -> None:
         self._archive.add(records)

@@ -99,6 +99,14 @@ def test_chosen_pages_are_rendered(crawl, web, project):
             "/app/history": scripted(
                 "history.pushState(0, '', '/x'); document.body.append('here')"
             ),
+            "/app/again": scripted(
+                "if (sessionStorage.seen) document.body.append('reloaded');"
+                "else { sessionStorage.seen = 1; location.reload() }"
+            ),
+            "/app/once": lambda hit: (
+                scripted("location.reload()") if site.counts()[hit.path] == 1 else []
+            ),
+            "/app/mail": scripted("document.body.append('write'); location = 'mailto:a@b.test'"),
             "/app/button": "<body><button onclick=\"this.textContent = 'pressed'\">new</button>",
             "/app/escape": scripted(
                 f"window.open('{elsewhere.url('/popup')}');"
@@ -119,6 +127,9 @@ def test_chosen_pages_are_rendered(crawl, web, project):
         "/app/one": "asked by /app/one",
         "/app/two": "asked by /app/two",
         "/app/history": "here",
+        "/app/again": "reloaded",
+        "/app/once": "failed: The page reloaded itself, and that failed.",
+        "/app/mail": "write",
         "/app/button": "pressed",
         "/app/escape": "stayed",
     }
@@ -128,13 +139,15 @@ def test_chosen_pages_are_rendered(crawl, web, project):
         STORMLIKE_BROWSER_METADATA={"kind": "spa"},
         STORMLIKE_NAVIGATION_FILTERS="bot.spiders.press,bot.spiders.supply",
         USER_AGENT="testbot",
+        RETRY_ENABLED=False,
     )
     moved = {"/app/left": "made by a script", "/late": "late", "/refreshed": "refreshed"}
     assert texts == expected | moved
     [left] = [item for item in project.items() if item["url"] == site.url("/app/left")]
     assert left["via"] == [site.url("/app/leave")]
     counts = site.counts()
-    assert counts.pop("/api") == 2 and set(counts.values()) == {1}
+    assert counts.pop("/api") == counts.pop("/app/again") == 2 <= counts.pop("/app/once")
+    assert set(counts.values()) == {1}
     assert "/picture.png" not in counts and elsewhere.hits == []
     assert {hit.headers["User-Agent"] for hit in site.hits} == {"testbot"}
 
