@@ -72,9 +72,9 @@ def redis(table: Table, rounds: int) -> None:
 
 
 def tls(table: Table, rounds: int) -> None:
-    unchecked = {"DOWNLOAD_VERIFY_CERTIFICATES": False}
+    """Each has its defaults, so only ours checks the certificate chain."""
     with serving(Web(tls=True)) as web:
-        ms = _costs(web, rounds, {"stock": ("stock", unchecked), "storm": ("storm", unchecked)})
+        ms = _costs(web, rounds, {"stock": ("stock", {}), "storm": ("storm", {})})
     _cheaper(
         table, "`StormSpider` over TLS with gzip, a connection a page", ms["storm"], ms["stock"], 4
     )

@@ -10,6 +10,7 @@ import asyncio
 import json
 import mimetypes
 import multiprocessing
+import os
 import random
 import socket
 import ssl
@@ -22,6 +23,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from hashlib import blake2b
 from pathlib import Path
+from unittest import mock
 
 import trustme
 from isal import igzip
@@ -69,6 +71,7 @@ class Web:
     delays: dict[str, float] = field(default_factory=dict)
     """Crawl-delay by host."""
     port: int = 0
+    authority: trustme.CA = field(default_factory=trustme.CA)
 
     def url(self, host: int = 0, path: str = "/") -> str:
         return f"{'https' if self.tls else 'http'}://{address(host)}:{self.port}{path}"
@@ -145,7 +148,7 @@ async def _serve(web: Web, listener: socket.socket) -> None:
     site, context = _Site(web), None
     if web.tls:
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        trustme.CA().issue_cert(*map(address, range(HOSTS))).configure_cert(context)
+        web.authority.issue_cert(*map(address, range(HOSTS))).configure_cert(context)
     loop = asyncio.get_running_loop()
     server = await loop.create_server(
         lambda: _Connection(site), sock=listener, ssl=context, backlog=1024
@@ -166,7 +169,11 @@ def serving(web: Web) -> Iterator[Web]:
         )
         process.start()
         try:
-            yield web
+            with (
+                web.authority.cert_pem.tempfile() as roots,
+                mock.patch.dict(os.environ, {"SSL_CERT_FILE": roots}),
+            ):
+                yield web
         finally:
             process.kill()
             process.join()

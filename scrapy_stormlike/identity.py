@@ -30,7 +30,12 @@ def _plain(value: object) -> object:
 
 
 def _shown(name: str, value: Any) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, sort_keys=True, default=_plain)
+    try:
+        text = (
+            value if isinstance(value, str) else json.dumps(value, sort_keys=True, default=_plain)
+        )
+    except (TypeError, ValueError):
+        text = str(_plain(value))
     is_secret = _SECRET.search(name) or redact(text) != text
     if is_secret or len(text) > _LONGEST_VALUE or not text.isprintable() or "," in text:
         return f"{name}=#{digest(text)[:10]}"

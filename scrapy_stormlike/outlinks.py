@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from scrapy_stormlike.frontier.seeding import SeedHosts
 from scrapy_stormlike.model import Metadata, Outlink
@@ -90,10 +90,10 @@ class Outlinks:
         source = source | {"depth": [str(depth_of(source) - 1)], "foundSitemap": ["false"]}
         return self._judge(target, source_url, source)
 
-    def of_page(self, page: Page, known: Container[str] = ()) -> list[Outlink]:
+    def of_page(self, page: Page) -> list[Outlink]:
         """A page's links with all their metadata, for showing."""
         inherited = self._rules.inherited(page.url, page.metadata)
-        kept = self.keep(page.new_outlinks(known), page.url, page.metadata)
+        kept = self.keep(page.outlinks if page.follow else (), page.url, page.metadata)
         merged: dict[str, Outlink] = {}
         for link in kept:
             if (earlier := merged.get(link.url)) is None:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
+from scrapy.commands import ScrapyCommand
 from scrapy.crawler import Crawler
 
 _ONE_OFF_COMMANDS = {
@@ -30,6 +31,11 @@ def spider_arguments(crawler: Crawler) -> dict[str, Any] | None:
             if names.get("self") is crawler and {"args", "kwargs"} <= names.keys():
                 return {**{str(i): arg for i, arg in enumerate(names["args"])}, **names["kwargs"]}
     return None
+
+
+def running_command() -> ScrapyCommand | None:
+    owners = (frame.f_locals.get("self") for frame in _callers() if frame.f_code.co_name == "run")
+    return next((owner for owner in owners if isinstance(owner, ScrapyCommand)), None)
 
 
 def in_one_off_command() -> bool:

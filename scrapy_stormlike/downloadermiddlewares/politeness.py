@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING, Self
 from scrapy.exceptions import IgnoreRequest
 
 from scrapy_stormlike._internals.engine import download_slot, is_closing
-from scrapy_stormlike.exceptions import Refused
+from scrapy_stormlike.exceptions import Postponed, Refused
 from scrapy_stormlike.frontier.queues import Ticket
 from scrapy_stormlike.frontier.seeding import address_of, quick_queue_namer
-from scrapy_stormlike.policy.pacing import Pace, Pacer
+from scrapy_stormlike.model import Status
+from scrapy_stormlike.policy.pacing import LONG_PAUSE, Pace, Pacer
 from scrapy_stormlike.runtime import Runtime, current_visit, visit_of
 from scrapy_stormlike.settings import politeness
 from scrapy_stormlike.urls import host_of
 
 if TYPE_CHECKING:
     from scrapy import Request
+    from scrapy.core.downloader import Downloader
     from scrapy.crawler import Crawler
     from scrapy.http import Response
 
@@ -43,7 +45,7 @@ def forget_slot(request: Request) -> None:
 
 
 class Politeness:
-    """A crawler's paces. Components share it through `Runtime.shared`."""
+    """A crawler's paces, and the requests in flight. Shared through `Runtime.shared`."""
 
     def __init__(self, crawler: Crawler) -> None:
         settings = crawler.settings
@@ -51,9 +53,19 @@ class Politeness:
         if delay is None or settings.getbool("AUTOTHROTTLE_ENABLED"):
             delay = settings.getfloat("DOWNLOAD_DELAY")
         self.pacer = Pacer(settings, delay, settings.getint("CONCURRENT_REQUESTS_PER_DOMAIN"))
+        self._crawler = crawler
+        self._runtime = Runtime.of(crawler)
         self._name = quick_queue_namer(settings)
         self._longest = politeness.MAX_CRAWL_DELAY(settings)
         self._cut_longer = politeness.MAX_CRAWL_DELAY_FORCE(settings)
+        self._sent: dict[Request, tuple[str, Pace, float]] = {}
+        self._lines: dict[str, tuple[asyncio.Lock, asyncio.Event]] = {}
+        self._swept_at = time.monotonic()
+
+    @property
+    def _downloader(self) -> Downloader:
+        assert self._crawler.engine is not None
+        return self._crawler.engine.downloader
 
     def queue_of(self, request: Request) -> str:
         """Empty if only a DNS look-up can tell."""
@@ -81,62 +93,36 @@ class Politeness:
         """Pause the request's host, and let the run end without it."""
         self.pace_of(request).pause(seconds, time.monotonic(), reason, park=True)
 
-
-class PolitenessMiddleware:
-    """Under our scheduler an early request goes back to its queue. Any other waits here."""
-
-    def __init__(self, crawler: Crawler) -> None:
-        self._crawler = crawler
-        self._runtime = Runtime.of(crawler)
-        self._politeness = self._runtime.shared(Politeness)
-        self._pacer = self._politeness.pacer
-        self._sent: dict[Request, tuple[str, Pace, float]] = {}
-        self._lines: dict[str, tuple[asyncio.Lock, asyncio.Event]] = {}
-        self._swept_at = time.monotonic()
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
-
-    async def process_request(self, request: Request) -> Request | None:
-        visit, frontier = visit_of(request), self._runtime.frontier
-        if isinstance(visit, Ticket) and frontier is not None:
-            name = visit.row.host
-            pace = frontier.dispatcher.queues[name].pace
-            if not frontier.dispatcher.may_send(visit, time.monotonic()):
-                visit.postponed = True
-                return request
-            self._send(request, name, pace)
-            frontier.dispatcher.note_sent(visit)
-        elif host := host_of(request.url):
-            name = self._politeness.queue_of(request) or await asyncio.to_thread(address_of, host)
-            self._pacer.pace(name).heed(visit.metadata)
-            await self._wait_for_turn(name)
-            self._send(request, name, self._pacer.pace(name))
-        return None
-
-    async def _wait_for_turn(self, name: str) -> None:
-        if name not in self._lines and self._pacer.pace(name).is_ready(time.monotonic()):
-            return
+    async def wait_for_turn(self, name: str) -> bool:
+        """Return False, at once, where the wait would hold up a run or a stop."""
+        if name not in self._lines and self.pacer.pace(name).is_ready(time.monotonic()):
+            return True
         line, answered = self._lines.setdefault(name, (asyncio.Lock(), asyncio.Event()))
         async with line:
-            while not (pace := self._pacer.pace(name)).is_ready(now := time.monotonic()):
+            while not (pace := self.pacer.pace(name)).is_ready(now := time.monotonic()):
                 wait = pace.next_time() - now
+                if self._runtime.frontier is not None and pace.paused_until - now > LONG_PAUSE:
+                    return False
                 if wait > 10 * _LOOK_AGAIN and is_closing(self._crawler.engine):
-                    raise IgnoreRequest("The crawl is closing, and the host is not due.")
+                    return False
                 answered.clear()
+                # A middleware behind ours may have taken an answer away before we saw it.
+                for request in self._sent.keys() - self._downloader.active:
+                    self.note_end(request)
                 wait = min(wait, _LOOK_AGAIN) if wait > 0 else _LOOK_AGAIN
                 timer = asyncio.get_running_loop().call_later(wait, answered.set)
                 await answered.wait()
                 timer.cancel()
+        return True
 
-    def _send(self, request: Request, name: str, pace: Pace) -> None:
+    def note_sent(self, request: Request, name: str) -> None:
+        self.note_end(request)
+        pace = self.pacer.pace(name)
         if chosen_slot(request) is None:
             request.meta[_SLOT] = request.meta[_OUR_SLOT] = name
-        delay, concurrency = self._pacer.slot_limits(name)
+        delay, concurrency = self.pacer.slot_limits(name)
         if pace.delay < delay or pace.concurrency != concurrency:
-            assert self._crawler.engine is not None
-            slot = download_slot(self._crawler.engine.downloader, request)
+            slot = download_slot(self._downloader, request)
             slot.concurrency = pace.concurrency
             if pace.delay < min(delay, slot.delay):
                 slot.delay = pace.delay
@@ -147,33 +133,67 @@ class PolitenessMiddleware:
         if now - self._swept_at > _SWEEP_EVERY:
             self._sweep(now)
 
-    def _sweep(self, now: float) -> None:
-        self._swept_at = now
-        held = self._runtime.frontier.dispatcher.queues if self._runtime.frontier else {}
-        for name, pace in list(self._pacer.paces.items()):
-            if name not in held and not pace.active and pace.next_time() < now - _SWEEP_EVERY:
-                del self._pacer.paces[name]
-        self._lines = {n: line for n, line in self._lines.items() if line[0].locked()}
-
-    def process_response(self, request: Request, response: Response) -> Response:
-        self._note_end(request)
-        return response
-
-    def process_exception(self, request: Request, exception: Exception) -> None:
-        self._note_end(request)
-
-    def _note_end(self, request: Request) -> None:
+    def note_end(self, request: Request) -> None:
+        """The request is no longer in flight, if it ever was."""
         if (sent := self._sent.pop(request, None)) is None:
             return
         name, pace, at = sent
         pace.note_answered(at, time.monotonic())
-        assert self._crawler.engine is not None
-        if (
-            slot := self._crawler.engine.downloader.slots.get(request.meta.get(_SLOT, ""))
-        ) is not None:
-            pace.throttle = slot.delay if slot.delay != self._pacer.slot_limits(name)[0] else 0
+        if (slot := self._downloader.slots.get(request.meta.get(_SLOT, ""))) is not None:
+            pace.throttle = slot.delay if slot.delay != self.pacer.slot_limits(name)[0] else 0
         if name in self._lines:
             self._lines[name][1].set()
         frontier = self._runtime.frontier
         if frontier is not None and (queue := frontier.dispatcher.queues.get(name)) is not None:
             frontier.dispatcher.touch(queue)
+
+    def _sweep(self, now: float) -> None:
+        self._swept_at = now
+        held = self._runtime.frontier.dispatcher.queues if self._runtime.frontier else {}
+        for name, pace in list(self.pacer.paces.items()):
+            if name not in held and not pace.active and pace.next_time() < now - _SWEEP_EVERY:
+                del self.pacer.paces[name]
+        self._lines = {name: line for name, line in self._lines.items() if line[0].locked()}
+
+
+class PolitenessMiddleware:
+    """Under our scheduler an early request goes back to its queue. Any other waits here."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._runtime = Runtime.of(crawler)
+        self._politeness = self._runtime.shared(Politeness)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    async def process_request(self, request: Request) -> Request | None:
+        visit, frontier, politeness = visit_of(request), self._runtime.frontier, self._politeness
+        if isinstance(visit, Ticket) and visit.approaching and frontier is not None:
+            if not frontier.dispatcher.may_send(visit, time.monotonic()):
+                visit.postponed = True
+                return request
+            politeness.note_sent(request, visit.row.host)
+            frontier.dispatcher.note_sent(visit)
+        elif host := host_of(request.url):
+            name = politeness.queue_of(request) or await asyncio.to_thread(address_of, host)
+            politeness.pacer.pace(name).heed(visit.metadata)
+            if not await politeness.wait_for_turn(name):
+                raise self._give_up(request, name)
+            politeness.note_sent(request, name)
+        return None
+
+    @staticmethod
+    def _give_up(request: Request, name: str) -> IgnoreRequest:
+        """The page that needed this request is tried again later."""
+        if (visit := current_visit.get()) is not None and visit.status is Status.FETCHED:
+            visit.status, visit.cause = Status.FETCH_ERROR, "needs a paused host"
+        is_robots_txt = request.meta.get("dont_obey_robotstxt")
+        return (Postponed if is_robots_txt else IgnoreRequest)(f"{name} is not due for a while.")
+
+    def process_response(self, request: Request, response: Response) -> Response:
+        self._politeness.note_end(request)
+        return response
+
+    def process_exception(self, request: Request, exception: Exception) -> None:
+        self._politeness.note_end(request)

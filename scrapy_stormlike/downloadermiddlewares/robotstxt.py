@@ -276,8 +276,7 @@ class RobotsTxtMiddleware:
             wait = max(0.0, answer.retry_at - time.monotonic())
             message = f"{_UNREACHABLE}: {answer.reason}"
             if visit.row is not None:
-                is_status = answer.reason.startswith("HTTP ")
-                self._politeness.park(request, wait, _UNREACHABLE if is_status else message)
+                self._politeness.park(request, wait, message)
                 raise Postponed(message)
             if answer.failures > self._retries or wait > _LONGEST_SLEEP:
                 raise Refused(_UNREACHABLE, message)

@@ -11,7 +11,7 @@ from scrapy.settings import Settings
 
 from scrapy_stormlike.errors import ConfigError, StormlikeError
 from scrapy_stormlike.filtering import current_url_filters
-from scrapy_stormlike.frontier.overview import _host
+from scrapy_stormlike.frontier.overview import describe_host
 from scrapy_stormlike.frontier.records import live_workers
 from scrapy_stormlike.frontier.seeding import SeedHosts, quick_queue_namer
 from scrapy_stormlike.frontier.transfer import next_fetch, shown_metadata
@@ -77,7 +77,7 @@ class Explainer:
             "rejected": rejection and {"filter": rejection.filter, "rule": redact(rejection.rule)},
             "stored": row is not None,
             **_history(row, now),
-            "host": host and _host(host, now),
+            "host": host and describe_host(host, now),
             "workers": len(live_workers(self._store)),
             "index": self._index(row, normalised),
             "similar": [] if row else self._similar(normalised),
@@ -123,7 +123,7 @@ class Explainer:
             allowed, detail = False, "forbidden at the last visit"
         elif not self._settings.getbool("ROBOTSTXT_OBEY"):
             allowed, detail = True, "not consulted, since ROBOTSTXT_OBEY is off"
-        elif host and host["paused"] == "robots.txt unreachable":
+        elif host and (host["paused"] or "").startswith("robots.txt unreachable"):
             detail = "unreachable, so the host waits"
         elif row is not None and "http" in row.private:
             allowed, detail = True, "allowed at the last fetch"

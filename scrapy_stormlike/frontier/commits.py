@@ -30,6 +30,8 @@ class Group:
     found: dict[str, Row] = field(default_factory=dict)
     hosts: set[str] = field(default_factory=set)
     """The queues of `found`."""
+    outranking: set[str] = field(default_factory=set)
+    """Those of them whose buffered rows should wait for one of `found`."""
     forced: set[str] = field(default_factory=set)
     """Keys of `found` that are to be fetched even if known and not due."""
     in_memory: dict[str, Ticket] = field(default_factory=dict)
@@ -43,6 +45,8 @@ class Group:
     changed: list[Row] = field(default_factory=list)
     admitted: dict[str, Row] = field(default_factory=dict)
     """The stored rows of those in memory that are no duplicates."""
+    not_due: dict[str, int] = field(default_factory=dict)
+    """For those that an earlier run fetched, when they may go again."""
 
     def __bool__(self) -> bool:
         return bool(self.found or self.finished)
@@ -62,7 +66,11 @@ class Group:
         )
         if self.in_memory:
             written = {row.key for row in (*self.added, *self.changed)}
-            self.admitted = store.get(written & self.in_memory.keys())
+            for key, row in store.get(self.in_memory).items():
+                if key in written:
+                    self.admitted[key] = row
+                elif "again" in row.private and row.private.get("run") != schedule.run:
+                    self.not_due[key] = row.private["again"]
         overwrite(store, self.parts, lambda stored: "part" in stored.private)
         write_outcomes(store, self.outcomes, owned)
 

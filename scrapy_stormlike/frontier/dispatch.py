@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
+import math
 import time
+from bisect import insort
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Protocol
@@ -18,6 +20,8 @@ from scrapy_stormlike.policy.transitions import OVER_BUDGET, Schedule
 
 logger = logging.getLogger(__name__)
 
+_WEIGHTY = ("seed", "lastmod")
+"""What makes a discovery worth more than a plain link to the same URL."""
 _COMMIT_VISITS = 40
 _COMMIT_ROWS = 2_000
 _MAX_UNSTORED_ROWS = 20_000
@@ -61,6 +65,8 @@ class Dispatcher:
         """No stored request goes yet, because a login may be about to be yielded."""
         self.hungry = True
         """The engine had room, and nothing was ready."""
+        self.skipped_until = math.inf
+        """When the first request in memory that was skipped as not due may go again."""
         self._logins = 0
         self._wake = wake
         self._max_unstored = max_unstored
@@ -87,13 +93,13 @@ class Dispatcher:
 
     def discover(self, row: Row, *, force: bool = False) -> None:
         group = self.group
-        if row.key in group.found and not force and "seed" not in row.private:
+        if row.key in group.found and not force and row.private.keys().isdisjoint(_WEIGHTY):
             return
         queue = self.queues.get(row.host)
         if queue is not None:
             head = queue.rows[0].due if queue.rows else None
             if self.schedule.places.is_current(head) and (row.due or 0) < (head or 0):
-                queue.outranked = True
+                group.outranking.add(row.host)
         group.found[row.key] = row
         group.hosts.add(row.host)
         if force:
@@ -124,7 +130,7 @@ class Dispatcher:
             self._close(earlier)
         self._open(queue, ticket)
         self._logins += ticket.per_process
-        queue.waiting.append(ticket)
+        insort(queue.waiting, ticket, key=lambda waiting: -waiting.priority)
         self.touch(queue)
         self.supply_pulse.poke()
 
@@ -173,10 +179,16 @@ class Dispatcher:
             self.commit_pulse.poke()
 
     def _take(self, queue: HostQueue) -> Ticket | None:
-        for index, ticket in enumerate(queue.waiting):
-            if ticket.per_process or not self._logins:
-                del queue.waiting[index]
+        waiting = next((t for t in queue.waiting if t.per_process or not self._logins), None)
+        if waiting is None or (waiting.retried and queue.retried_last):
+            queue.retried_last = False
+            if (ticket := self._take_row(queue)) is not None or waiting is None:
                 return ticket
+        queue.waiting.remove(waiting)
+        queue.retried_last = waiting.retried
+        return waiting
+
+    def _take_row(self, queue: HostQueue) -> Ticket | None:
         while (row := self._next_row(queue)) is not None:
             ticket = Ticket.for_row(row)
             ticket.queued_at = queue.read_at
@@ -191,7 +203,8 @@ class Dispatcher:
         return None
 
     def _next_row(self, queue: HostQueue) -> Row | None:
-        if self.paused or self._logins or queue.outranked:
+        is_outranked = queue.name in self.group.outranking or queue.name in self.writing.outranking
+        if self.paused or self._logins or is_outranked:
             return None
         queue.recrawl_next = not queue.recrawl_next
         use_recrawls = queue.recrawls and (queue.recrawl_next or not queue.rows)
@@ -248,7 +261,7 @@ class Dispatcher:
             ticket.row = replace(ticket.row, due=self.schedule.places.next(LOWEST_PRIORITY))
             self.hand_back(ticket)
             return
-        (queue.waiting.append if last else queue.waiting.appendleft)(ticket)
+        (queue.waiting.append if last or ticket.retried else queue.waiting.appendleft)(ticket)
         self.touch(queue)
 
     def hand_back(self, ticket: Ticket) -> None:
@@ -313,13 +326,16 @@ class Dispatcher:
         woke_others = self._note_due_rows(group)
         for name in self.queues if "" in group.hosts else group.hosts:
             if (queue := self.queues.get(name)) is not None:
-                queue.outranked &= name in self.group.hosts
                 self.touch(queue)
         for key, ticket in group.in_memory.items():
             if (row := group.admitted.get(key)) is not None:
                 ticket.row, ticket.private = row, dict(row.private)
                 self.admit(ticket)
-            elif ticket.parent is not None:
+                continue
+            if key in group.not_due:
+                self.stats.inc_value("stormlike/not_due")
+                self.skipped_until = min(self.skipped_until, group.not_due[key])
+            if ticket.parent is not None:
                 ticket.parent.children -= 1
                 self._settle(ticket.parent)
         return woke_others

@@ -14,7 +14,7 @@ def _time(epoch_ms: int | None) -> str | None:
     return iso(epoch_ms) if epoch_ms else None
 
 
-def _host(host: Host, now: int) -> dict[str, Any]:
+def describe_host(host: Host, now: int) -> dict[str, Any]:
     is_paused = bool(host.state.get("paused")) and (host.parked or host.not_before > now)
     return {
         "host": host.name,
@@ -45,7 +45,7 @@ def overview(store: Store, hosts: int = 10) -> dict[str, Any]:
         "next_due": _time(summary.next_due),
         "errors": dict(sorted(summary.causes.items(), key=lambda pair: -pair[1])),
         "deletions_held": braked_hosts(store),
-        "hosts": [_host(host, now) for host in store.top_hosts(hosts)],
+        "hosts": [describe_host(host, now) for host in store.top_hosts(hosts)],
         "workers": [
             {
                 "name": worker.name,

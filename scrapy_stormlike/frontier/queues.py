@@ -34,6 +34,8 @@ class Ticket(Visit):
     finished: bool = False
     approaching: bool = False
     """It has left its queue, and is still in the downloader middlewares."""
+    priority: int = 0
+    retried: bool = False
     postponed: bool = False
     handed_back: bool = False
     repeats: dict[str, int] = field(default_factory=dict)
@@ -74,15 +76,15 @@ class HostQueue:
         self.found_work = False
 
         self.waiting: deque[Ticket] = deque()
-        """Retries, postponed requests and requests in memory. They go first."""
+        """Retries, postponed requests and requests in memory. They go first, except that
+        retries take turns with the rows: one of those may be the login that they lack."""
+        self.retried_last = False
         self.open: dict[str, Ticket] = {}
         """Every ticket whose outcome is not stored yet."""
         self.downloading = 0
         self.approaching = 0
         self.proven = False
         """A request has passed the middlewares, so robots.txt has had its say on the delay."""
-        self.outranked = False
-        """A discovery that is not stored yet should go before the buffered rows."""
         self.caught_up = False
         """What this run's start requests lead to is done, so older rows may follow."""
         self.admitted = 0

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
+from scrapy_stormlike.errors import StormlikeError
 from scrapy_stormlike.frontier.dispatch import Dispatcher
 from scrapy_stormlike.frontier.link import StoreLink
 from scrapy_stormlike.frontier.queues import HostQueue
@@ -19,7 +20,8 @@ from scrapy_stormlike.policy.places import QUEUED
 from scrapy_stormlike.policy.selection import Selection
 from scrapy_stormlike.settings import crawl
 from scrapy_stormlike.settings.declare import Source
-from scrapy_stormlike.stores.base import Lease, Store, Window
+from scrapy_stormlike.stores.base import Host, Lease, Store, Window
+from scrapy_stormlike.urls import redact
 
 logger = logging.getLogger(__name__)
 
@@ -111,7 +113,12 @@ class Supply:
         for ticket in tickets:
             if not ticket.in_memory:
                 self._dispatcher.hand_back(ticket)
-            elif queue.pace.parked and not ticket.per_process:
+            elif queue.pace.parked and ticket.per_process:
+                raise StormlikeError(
+                    f"{redact(ticket.url)} must go before all else in this process, but its host "
+                    f"is paused ({queue.pace.pause_reason})."
+                )
+            elif queue.pace.parked:
                 self._dispatcher.give_up(ticket, queue.pace.pause_reason)
             else:
                 queue.waiting.append(ticket)
@@ -190,7 +197,7 @@ class Supply:
         skip = {*self.exhausted, *self._wanted_by_peers}
         self.claim_at = now + POLL
 
-        def claim(store: Store) -> tuple[float, list[Lease], dict[str, int]]:
+        def claim(store: Store) -> tuple[float, list[Lease], dict[str, int], dict[str, Host]]:
             began = time.monotonic()
             leases = store.claim_hosts(self._owner, wanted, ttl=self._ttl) if wanted else []
             if room > 0:
@@ -204,9 +211,15 @@ class Supply:
                 name: sum(host.counts.values()) - host.counts.get(Status.DISCOVERED, 0)
                 for name, host in (store.hosts(names) if names else {}).items()
             }
-            return began, leases, used
+            refused = set(wanted) - {lease.host for lease in leases}
+            return began, leases, used, store.hosts(refused) if refused else {}
 
-        began, leases, used = await self._link.call(claim)
+        began, leases, used, refused = await self._link.call(claim)
+        for name, host in refused.items():
+            wait = (host.not_before - dispatcher.schedule.now()) / 1000
+            if host.parked and wait > 0 and (queue := dispatcher.queues.get(name)) is not None:
+                queue.pace.pause(wait, now, host.state.get("paused", "paused"), park=True)
+                dispatcher.needy.add(queue)
         self._queried_at = began
         if room > 0:
             self.came_up_short = len(leases) < room

@@ -95,6 +95,16 @@ class Frontier:
             )
             self._set_clock(store)
             self.me.started = self.now()
+            last = records.read_profile(store)
+            if last.spider not in {"", profile.spider} and not (
+                last.ready_made and profile.ready_made
+            ):
+                logger.warning(
+                    "The spider %r takes over the URLs of the spider %r, as they share one "
+                    "STORMLIKE_CRAWL. Give each its own, unless the spider was renamed.",
+                    profile.spider,
+                    last.spider,
+                )
             records.write_profile(store, profile)
             self.seeds.refresh(store)
             return sum(store.summary(self.now()).statuses.values()), store.selective
@@ -293,7 +303,7 @@ class Frontier:
 
     async def close(self) -> None:
         """Give up the hosts, and end the run if it is over."""
-        is_over = not self.failed and not self.has_work()
+        is_over = not (self.failed or self._continuous or self.dispatcher.is_busy())
 
         def leave(store: Store) -> None:
             if is_over:

@@ -8,11 +8,13 @@ from functools import partial
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
+from scrapy_stormlike.model import Outlink
 from scrapy_stormlike.parsing.directives import directives
-from scrapy_stormlike.parsing.links import Resolver, collect, outlinks
+from scrapy_stormlike.parsing.links import Anchors, Resolver, collect, outlinks
 from scrapy_stormlike.parsing.nesting import defuse
 from scrapy_stormlike.parsing.page import TRUNCATED, Page
 from scrapy_stormlike.parsing.text import extract_text, parse_visible
+from scrapy_stormlike.policy.metadata import MetadataRules
 from scrapy_stormlike.settings import parsing as declared
 from scrapy_stormlike.settings.declare import Source, boolean
 from scrapy_stormlike.urls import normalize, resolve
@@ -30,6 +32,7 @@ class HtmlReader:
         self._obey_nofollow = declared.OBEY_NOFOLLOW(settings)
         self._max_links = declared.MAX_LINKS(settings)
         self._track_anchors = declared.TRACK_ANCHORS(settings)
+        self._stores_anchors = bool(MetadataRules(settings).stored({"anchors": []}))
         self._extract_text = declared.EXTRACT_TEXT(settings)
         self._include = declared.TEXT_INCLUDE(settings)
         self._exclude = declared.TEXT_EXCLUDE(settings)
@@ -50,26 +53,36 @@ class HtmlReader:
 
         nofollow = "nofollow" in robots or "none" in robots
         if not (nofollow and self._obey_nofollow):
-            nodes = tree.tags("a") + tree.tags("area")
-            anchors, capped = collect(
-                nodes,
-                resolver,
-                self._max_links,
-                obey_nofollow=self._obey_nofollow,
-                with_text=self._track_anchors and not nofollow,
+            labelled = self._track_anchors and not nofollow
+            anchors, capped = self._anchors(
+                tree, resolver, later, labelled and self._stores_anchors
             )
-            frames = tree.tags("frame") if tree.body is None else []
-            sources = filter(None, (frame.attributes.get("src") for frame in frames))
-            for url in [later, *map(resolver.resolve, sources)]:
-                if url and len(anchors) < self._max_links:
-                    anchors.setdefault(url, [])
             page.find_links = partial(outlinks, anchors)
+            if labelled and not self._stores_anchors:
+                page.find_labelled_links = partial(self._labelled, page.markup, resolver, later)
             if capped:
                 page.metadata[TRUNCATED] = ["links"]
         if cut:
             page.metadata[TRUNCATED] = ["tags"]
         if self._extract_text:
             page.text = extract_text(tree, self._include, self._exclude)
+
+    def _anchors(
+        self, tree: LexborHTMLParser, resolver: Resolver, later: str | None, with_text: bool
+    ) -> tuple[Anchors, bool]:
+        nodes = tree.tags("a") + tree.tags("area")
+        anchors, capped = collect(
+            nodes, resolver, self._max_links, obey_nofollow=self._obey_nofollow, with_text=with_text
+        )
+        frames = tree.tags("frame") if tree.body is None else []
+        sources = filter(None, (frame.attributes.get("src") for frame in frames))
+        for url in [later, *map(resolver.resolve, sources)]:
+            if url and len(anchors) < self._max_links:
+                anchors.setdefault(url, [])
+        return anchors, capped
+
+    def _labelled(self, markup: bytes, resolver: Resolver, later: str | None) -> list[Outlink]:
+        return outlinks(self._anchors(parse_visible(markup), resolver, later, True)[0], ())
 
     def _read_meta(
         self, page: Page, tree: LexborHTMLParser, resolver: Resolver, robots: set[str]

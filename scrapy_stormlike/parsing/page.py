@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 from selectolax.lexbor import LexborHTMLParser
 
-from scrapy_stormlike.model import Metadata, Outlink
+from scrapy_stormlike.model import Metadata, Outlink, to_metadata
+from scrapy_stormlike.urls import resolve
 
 PageKind: TypeAlias = Literal["html", "sitemap", "feed", "document", "other"]
 
@@ -35,11 +36,15 @@ class Page:
     """The HTML behind `tree` and `dom`, as UTF-8."""
     find_links: Callable[[Container[str]], list[Outlink]] | None = field(default=None, repr=False)
     """Builds the outlinks, leaving out the URLs given."""
+    find_labelled_links: Callable[[], list[Outlink]] | None = field(default=None, repr=False)
+    """Builds them all with their anchor texts, where `find_links` spares itself those."""
     follow: bool = True
     parse_ms: float = 0.0
 
     @cached_property
     def outlinks(self) -> list[Outlink]:
+        if self.find_labelled_links:
+            return self.find_labelled_links()
         return self.find_links(()) if self.find_links else []
 
     def new_outlinks(self, known: Container[str]) -> list[Outlink]:
@@ -71,6 +76,11 @@ class Page:
         mended = (self.tree.html or "<html>").encode()
         parser = html.HTMLParser(encoding="utf-8", huge_tree=True)
         return html.document_fromstring(mended, parser)
+
+    def add_outlink(self, href: str, metadata: Mapping[str, Any] | None = None) -> None:
+        """A further link to follow, resolved against `url`. What is no web link is left out."""
+        if url := resolve(self.url, href):
+            self.outlinks.append(Outlink(url, to_metadata(metadata or {})))
 
     def add_subdocument(self, url: str) -> Page:
         """A further document to index. It starts empty and inherits nothing."""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from scrapy_stormlike.model import Metadata, first
+from scrapy_stormlike.credentials import Origin
+from scrapy_stormlike.model import Metadata, Visit, first
 from scrapy_stormlike.settings import recrawl
 from scrapy_stormlike.settings.declare import Source
 
@@ -18,6 +19,16 @@ def whole_number(metadata: Metadata, key: str) -> int | None:
 
 def depth_of(metadata: Metadata) -> int:
     return whole_number(metadata, "depth") or 0
+
+
+def given_through_redirect(visit: Visit, target: str) -> Metadata:
+    """What the user set on a URL follows it within its origin only, as it may hold headers."""
+    if not (keys := visit.private.get("given")):
+        return {}
+    old, new = Origin.of(visit.url), Origin.of(target)
+    if new != old and not new.upgrades(old):
+        return {}
+    return {key: visit.metadata[key] for key in keys if key in visit.metadata}
 
 
 class _Keys:

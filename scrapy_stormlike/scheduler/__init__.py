@@ -15,6 +15,7 @@ from scrapy.utils.asyncio import is_asyncio_available
 from scrapy.utils.defer import deferred_from_coro
 
 from scrapy_stormlike._internals.engine import EngineHooks, is_closing, pipelines_and_extensions
+from scrapy_stormlike._internals.startup import running_command
 from scrapy_stormlike.downloadermiddlewares.politeness import Politeness
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.frontier.link import StoreLink
@@ -98,7 +99,6 @@ class Scheduler(BaseScheduler):
         reports.opening(runtime.crawl, self._url, frontier.run, self._stats)
 
     async def _watch_start(self, start: AsyncIterator[Any]) -> AsyncIterator[Any]:
-        dispatcher = self.frontier.dispatcher
         if self._feeds is not None:
             self._feeds.open()
         asyncio.get_running_loop().call_later(_FIRST_START_REQUEST_WAIT, self._unpause)
@@ -107,12 +107,18 @@ class Scheduler(BaseScheduler):
                 yield output
                 self._unpause()
                 await self.frontier.wait_for_room()
-        finally:
-            dispatcher.starting = False
-            self._unpause()
-            dispatcher.touch_all()
-            dispatcher.commit_pulse.poke()
-            dispatcher.supply_pulse.poke()
+        except Exception:
+            self._end_start()
+            raise
+        # Not in a `finally`: a start that a stop cuts short must keep the run open.
+        self._end_start()
+
+    def _end_start(self) -> None:
+        dispatcher = self.frontier.dispatcher
+        dispatcher.starting = dispatcher.paused = False
+        dispatcher.touch_all()
+        dispatcher.commit_pulse.poke()
+        dispatcher.supply_pulse.poke()
 
     def _unpause(self) -> None:
         if self.frontier.dispatcher.paused:
@@ -138,6 +144,8 @@ class Scheduler(BaseScheduler):
             if not is_closing(engine):
                 await engine.close_spider_async(reason=FAILED)
 
+        if (command := running_command()) is not None:
+            command.exitcode = 1  # Scrapy exits with 0 whatever closed the spider.
         self._tasks.add(asyncio.create_task(close()))
 
     def has_pending_requests(self) -> bool:
@@ -191,4 +199,5 @@ class Scheduler(BaseScheduler):
             self._timer.cancel()
         if self._is_open:
             await self.frontier.close()
-            reports.skipped(self._runtime.crawl, self.frontier.run)
+            until = self.frontier.dispatcher.skipped_until
+            reports.skipped(self._runtime.crawl, self.frontier.run, self._stats, until)

@@ -56,6 +56,9 @@ class RequestCodec:
 
     def encode(self, request: Request) -> str:
         """Raises Unstorable."""
+        for name in getattr(request, "__dict__", ()):
+            if name.lstrip("_") not in request.attributes:
+                raise Unstorable(f"{name}, which {type(request).__name__}.attributes does not list")
         data: dict[str, Any] = {}
         # A subclass may have other defaults, so nothing of it is left out.
         is_plain = type(request) is Request

@@ -105,7 +105,7 @@ class FeedGuard:
             return "a kill leaves compressed or post-processed data unreadable. Compress it later."
         if not issubclass(kind, JsonLinesItemExporter | CsvItemExporter):
             return f"a kill leaves the format {slot.format!r} unfinished. Use JSON Lines."
-        if slot.feed_options.get("overwrite") and slot.uri == slot.uri_template:
+        if slot.feed_options.get("overwrite") and "time)" not in slot.uri_template:
             return "a restart overwrites it, and does not fetch its pages again. Use -o, not -O."
         return ""
 

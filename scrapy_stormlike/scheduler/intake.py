@@ -18,6 +18,7 @@ from scrapy_stormlike.frontier.queues import Ticket
 from scrapy_stormlike.frontier.seeding import quick_queue_namer
 from scrapy_stormlike.frontier.worker import Frontier
 from scrapy_stormlike.model import Metadata, Row, to_metadata
+from scrapy_stormlike.policy.metadata import given_through_redirect
 from scrapy_stormlike.runtime import METADATA_KEY
 from scrapy_stormlike.scheduler.codec import RequestCodec
 from scrapy_stormlike.scheduler.tagged import Unstorable
@@ -46,6 +47,9 @@ class Intake:
         """Whether a plain GET request for `url` would be dropped as a duplicate."""
         return self._filters and str(url).partition("#")[0] in self._frontier.seen
 
+    def filters(self, request: Request) -> bool:
+        return self._filters and not request.dont_filter
+
     def _is_plain(self, request: Request) -> bool:
         return self._keys_by_url and request.method == "GET" and not request.body
 
@@ -72,7 +76,7 @@ class Intake:
         private: dict[str, Any] = {"seed": True} if is_start else {}
         # A redirect that returns to where it came from has mostly fetched a cookie.
         returns = redirected and request.url in meta.get("redirect_urls", ())
-        if request.dont_filter or not self._filters:
+        if not self.filters(request):
             key, private["turn"] = self._unique_key(request, parent, is_start)
             private["once"] = True
         else:
@@ -120,10 +124,7 @@ class Intake:
         if parent is None or given is not parent.metadata:
             return to_metadata(given or {})
         # The parent's came along with a copy of its meta.
-        if not redirected or host_of(request.url) != host_of(parent.url):
-            return {}
-        keys = parent.private.get("given", ())
-        return {key: parent.metadata[key] for key in keys if key in parent.metadata}
+        return given_through_redirect(parent, request.url) if redirected else {}
 
     def _row(
         self,
@@ -157,6 +158,7 @@ class Intake:
             row.due, row.private["local"] = None, True
             ticket = Ticket.for_row(row)
             ticket.request, ticket.in_memory, ticket.parent = request, True, parent
+            ticket.priority = request.priority
             return dispatcher.discover_in_memory(ticket, force=force)
         dispatcher.discover(row, force=force)
         return True

@@ -14,9 +14,10 @@ from scrapy_stormlike.frontier.seeding import quick_queue_namer, seed_row
 from scrapy_stormlike.model import Metadata, Outlink, Row, Status
 from scrapy_stormlike.outlinks import Outlinks
 from scrapy_stormlike.parsing import Page
+from scrapy_stormlike.policy.metadata import given_through_redirect
 from scrapy_stormlike.runtime import Runtime
 from scrapy_stormlike.settings.recrawl import FOLLOW_REDIRECTS
-from scrapy_stormlike.urls import host_of, redact, url_key
+from scrapy_stormlike.urls import redact, url_key
 
 logger = logging.getLogger(__name__)
 
@@ -103,7 +104,7 @@ class LinkFollower:
                 self._note_lost_target(ticket, str(target))
                 return
         frontier = self._frontier
-        given = ticket.private.get("given", []) if host_of(target) == host_of(ticket.url) else []
+        given = sorted(given_through_redirect(ticket, target))
         own = {
             key: values
             for key, values in ticket.metadata.items()

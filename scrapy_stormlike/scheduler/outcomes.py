@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from scrapy import Request
-from scrapy.exceptions import IgnoreRequest
+from scrapy.exceptions import CloseSpider, IgnoreRequest
 from scrapy.http import Response
 
 from scrapy_stormlike.exceptions import Refused
+from scrapy_stormlike.frontier.queues import Ticket
 from scrapy_stormlike.model import Status, Visit
 from scrapy_stormlike.policy.transitions import status_for
 from scrapy_stormlike.urls import redact, resolve
@@ -52,6 +53,14 @@ def note_exception(visit: Visit, error: BaseException) -> None:
         visit.status, visit.cause = Status.FETCH_ERROR, name
         visit.metadata["fetch.exception"] = [name]
         visit.metadata["error.message"] = [redact(str(error))[:500] or name]
+
+
+def note_closing(ticket: Ticket, error: CloseSpider) -> None:
+    """The page is unfinished. But if it closes the spider each time, the run must get past it."""
+    if "closed" in ticket.row.private.get("resume", ()):
+        ticket.fail("CloseSpider", str(error.reason), recheck=True)
+    else:
+        ticket.handed_back, ticket.private["resume"] = True, {"closed": True}
 
 
 def note_crash(visit: Visit, stage: str, error: BaseException) -> None:

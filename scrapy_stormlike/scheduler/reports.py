@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import shlex
 from pathlib import Path
 
@@ -53,16 +54,18 @@ def opening(crawl: str, url: str, run: Run, stats: StatsCollector) -> None:
     logger.info("%s run %d of the crawl %r, stored in %s", verb, run.number, crawl, redact(url))
     stats.set_value("stormlike/run", run.number)
     stats.set_value("stormlike/not_due", run.skipped)
-    skipped(crawl, run)
+    skipped(crawl, run, stats)
 
 
-def skipped(crawl: str, run: Run) -> None:
-    if run.skipped and run.next_due is not None:
+def skipped(crawl: str, run: Run, stats: StatsCollector, until: float = math.inf) -> None:
+    """`until` is when the first of the skipped requests that cannot be stored is due."""
+    count, next_due = stats.get_value("stormlike/not_due"), min(run.next_due or math.inf, until)
+    if count and next_due != math.inf:
         logger.warning(
             "This run skips %s that %s not due. The next is due at %s. To fetch them now, run: "
             "scrapy stormlike requeue --all --crawl %s",
-            "1 URL" if run.skipped == 1 else f"{run.skipped:,} URLs",
-            "is" if run.skipped == 1 else "are",
-            iso(run.next_due),
+            "1 URL" if count == 1 else f"{count:,} URLs",
+            "is" if count == 1 else "are",
+            iso(int(next_due)),
             shlex.quote(crawl),
         )

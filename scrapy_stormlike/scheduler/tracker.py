@@ -14,7 +14,7 @@ from scrapy.http import Response
 from twisted.python.failure import Failure
 
 from scrapy_stormlike.downloadermiddlewares.pause import PAUSES_KEY
-from scrapy_stormlike.downloadermiddlewares.politeness import forget_slot
+from scrapy_stormlike.downloadermiddlewares.politeness import Politeness, forget_slot
 from scrapy_stormlike.exceptions import Postponed
 from scrapy_stormlike.frontier.queues import Ticket
 from scrapy_stormlike.frontier.worker import Frontier
@@ -39,6 +39,7 @@ class Tracker:
     def __init__(self, crawler: Crawler, spider: Spider, frontier: Frontier) -> None:
         self._runtime = Runtime.of(crawler)
         self._spider, self._frontier, self._dispatcher = spider, frontier, frontier.dispatcher
+        self._politeness = self._runtime.shared(Politeness)
         self._codec = RequestCodec(spider)
         self.intake = Intake(crawler, frontier, self._codec)
         is_ready_made = isinstance(spider, StormSpider)
@@ -57,7 +58,8 @@ class Tracker:
                 self._reject(ticket, error)
                 continue
             ticket.request = request
-            request.meta.update(ticket.private.pop("resume", ()))
+            resumed = ticket.private.pop("resume", {})
+            request.meta.update({key: resumed[key] for key in _ATTEMPT_KEYS if key in resumed})
             attach(request, ticket)
             self._tickets[request] = ticket
             current_visit.set(ticket)
@@ -109,19 +111,20 @@ class Tracker:
         is_redirect = request.meta.get("redirect_times") != earlier.meta.get("redirect_times")
         is_same = request.url == earlier.url and request.method == earlier.method
         if is_same and not is_redirect:
-            if not request.dont_filter and self.intake.fingerprint(
+            if self.intake.filters(request) and self.intake.fingerprint(
                 request
             ) == self.intake.fingerprint(earlier):
                 return False
+            ticket.retried = True
             self._repeat(ticket, request)
             return True
+        outcomes.note_redirect(ticket, request)
         forget_slot(request)
         return self.intake.add(request, ticket, redirected=True)
 
     def _repeat(self, ticket: Ticket, request: Request, *, last: bool = False) -> None:
         del self._tickets[ticket.request]
-        ticket.request, ticket.status = request, None
-        ticket.metadata.pop("_redirTo", None)
+        ticket.request = request
         if attempts := {key: request.meta[key] for key in _ATTEMPT_KEYS if key in request.meta}:
             ticket.private["resume"] = attempts
         self._dispatcher.repeat(ticket, last=last)
@@ -129,13 +132,14 @@ class Tracker:
     def downloaded(
         self, request: Request, result: Request | Response | Failure, go_on: Callable[[], Any]
     ) -> Any:
+        self._politeness.note_end(request)
         ticket = self._tickets.get(request)
         if ticket is None:
             return go_on()
         self._dispatcher.note_downloaded(ticket)
         error = result.value if isinstance(result, Failure) else None
         if isinstance(error, Postponed) or (result is request and ticket.postponed):
-            ticket.postponed = False
+            ticket.postponed = ticket.retried = False
             self._repeat(ticket, request, last=isinstance(error, Postponed) and error.last)
             return None
         if isinstance(result, Response):
@@ -150,22 +154,25 @@ class Tracker:
         return context.run(go_on)
 
     def _replace(self, ticket: Ticket, successor: Request, go_on: Callable[[], Any]) -> Any:
-        if successor.url == ticket.request.url and "redirect_times" not in successor.meta:
-            ticket.fail("ignored", "A middleware's replacement was dropped.", recheck=True)
-        else:
-            outcomes.note_redirect(ticket, successor)
+        earlier = ticket.request
         self._successor = (successor, ticket)
         try:
             return go_on()
         finally:
             self._successor = None
+            if ticket.status is None and earlier in self._tickets:
+                # It never reached us, as when it leads offsite, or was a duplicate.
+                if successor.url != earlier.url:
+                    outcomes.note_redirect(ticket, successor)
+                else:
+                    ticket.fail("ignored", "A middleware's replacement was dropped.", recheck=True)
 
     def callback_failed(self, request: Request, failure: Failure) -> None:
         ticket = self._tickets.get(request)
         if ticket is None or failure.value is None:
             return
         if isinstance(failure.value, CloseSpider):
-            ticket.handed_back = True
+            outcomes.note_closing(ticket, failure.value)
         else:
             outcomes.note_crash(ticket, "callback", failure.value)
 
@@ -177,11 +184,12 @@ class Tracker:
     def item_lost(stage: str, error: BaseException) -> None:
         if (visit := current_visit.get()) is not None:
             if isinstance(error, CloseSpider) and isinstance(visit, Ticket):
-                visit.handed_back = True
+                outcomes.note_closing(visit, error)
             else:
                 outcomes.note_crash(visit, stage, error)
 
     def done(self, request: Request) -> None:
+        self._politeness.note_end(request)
         if (ticket := self._tickets.pop(request, None)) is None:
             return
         try:

@@ -243,13 +243,13 @@ def test_feeds_are_mended_or_warned_about(project, web):
     assert (project.folder / "rows.csv").read_text().split() == ["url", "whole", "url", site.url()]
     assert "array.json is not crash-safe" in log
     assert "items.jsonl is not crash-safe" not in log
-    assert "Use -o, not -O" in project.run("crawl", "own", "-O", "items.jsonl").log
+    assert "Use -o, not -O" in project.run("crawl", "own", "-O", "%(name)s.jsonl").log
 
 
 def test_a_feed_that_cannot_be_written_stops_the_crawl_and_loses_nothing(project, web):
     site = web.site(tree(30))
     project.spiders(follow_spider(site.url("/0")))
-    log = project.run("crawl", "own", "-o", "/dev/full:jsonlines").log
+    log = project.run("crawl", "own", "-o", "/dev/full:jsonlines", code=1).log
     assert "No space left on device" in log and "stormlike_error" in log
     project.crawl("own")
     assert urls(project) == {site.url(path) for path in site.pages}

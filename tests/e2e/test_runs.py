@@ -205,7 +205,7 @@ def test_paused_and_unreachable_hosts_do_not_hold_a_run_open(project, web):
     assert state["run"]["ended"] and state["due"] == 2
     assert {host["host"]: host["paused"] for host in state["hosts"]} == {
         busy.host: "HTTP 429",
-        broken.host: "robots.txt unreachable",
+        broken.host: "robots.txt unreachable: HTTP 503",
         fine.host: None,
     }
 

@@ -1,7 +1,7 @@
 import pytest
 
 from scrapy_stormlike.model import Row, Status, Visit
-from scrapy_stormlike.policy.metadata import MetadataRules
+from scrapy_stormlike.policy.metadata import MetadataRules, given_through_redirect
 from scrapy_stormlike.policy.places import Places
 from scrapy_stormlike.policy.transitions import (
     Schedule,
@@ -181,3 +181,12 @@ def test_requeue_never_sends_a_post_again_by_itself():
     post.private, post.request = {"once": True}, "{}"
     assert requeued(visited(transitions(), post, 200)).due is None
     assert requeued(visited(transitions(), post, 500)).due == 0
+
+
+@pytest.mark.parametrize(
+    ("target", "follows"),
+    [("http://a/x", True), ("https://a/", True), ("http://a:81/", False), ("http://b/", False)],
+)
+def test_given_metadata_follows_a_redirect_within_its_origin(target, follows):
+    visit = Visit("http://a/", {"own": ["1"], "other": ["2"]}, {"given": ["own"]})
+    assert given_through_redirect(visit, target) == ({"own": ["1"]} if follows else {})

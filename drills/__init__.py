@@ -1,0 +1,1 @@
+"""Long trials that try to break the product. `make drill` runs them."""

@@ -1,0 +1,3 @@
+from tests.conftest import project, web
+
+__all__ = ["project", "web"]
