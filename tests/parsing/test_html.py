@@ -182,9 +182,12 @@ def test_any_page_gives_storable_text(parse, pieces, charset):
     assert b"\0" not in "".join([page.title, page.text, *anchors]).encode()
 
 
-@pytest.mark.parametrize(
-    "tag", ["<div>", "<ul><li>", "<li><dd>", "<div></x>", "<p><b a={}>", "<span>"]
-)
+NESTING = ["<div>", "<ul><li>", "<li><dd>", "<div></x>", "<p><b a={}>", "<span>"]
+NOT_CLOSED = ["<span><div></span>", "<div><object></div>", "<li><ul></li>", "<form><div></form>"]
+NOT_CLOSED += ["<div><!--</div>-->", "<div id='</div>'>", "<div><style></div></style>"]
+
+
+@pytest.mark.parametrize("tag", NESTING + NOT_CLOSED)
 def test_deep_nesting_is_flattened_and_nothing_is_lost(html, tag):
     page = html("".join(map(tag.format, range(100_000 // tag.count("<")))) + "end <a href=/x>x</a>")
     assert (page.text, urls(page)) == ("end x", ["http://a.test/x"])
@@ -203,6 +206,7 @@ def test_huge_tags_lose_what_would_cost_quadratic_time_or_memory(html):
 
 def test_large_sloppy_pages_are_left_alone():
     markup = b"<table>" + b"<tr><td><ul><li><b>x</b><li><span>y</ul><br>" * 3000
+    markup += b"<section><div><!-- <p><b>x</b> --><script>'<q>x</q>'</script></section>" * 1000
     assert nesting.defuse(markup) == (markup, False)
 
 
