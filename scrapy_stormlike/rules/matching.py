@@ -12,9 +12,33 @@ from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.rules.javachars import PatternError
 from scrapy_stormlike.rules.javaregex import JavaPattern, compile_backtracking
 
-FIRST_TIME_LIMIT = 0.1
-LEAST_TIME_LIMIT = 0.002
+MOST_TIME = 0.1
+LEAST_TIME = 0.002
+_SHARE_OF_TIME = 0.05
 _SET_MEMORY = 32 * 2**20
+
+
+class _Allowance:
+    """The time that a pattern may take for one text. It is used up, and slowly grows back.
+
+    A page may hold thousands of links, so a fixed limit for each would add up to a hang.
+    """
+
+    def __init__(self) -> None:
+        self._left = MOST_TIME
+        self._since = 0.0
+
+    def __enter__(self) -> float:
+        now = time.monotonic()
+        self._left = min(self._left + (now - self._since) * _SHARE_OF_TIME, MOST_TIME)
+        self._since = now
+        return max(self._left, LEAST_TIME)
+
+    def __exit__(self, *error: object) -> None:
+        now = time.monotonic()
+        # Quick searches are free, or a busy crawl would leave nothing for its long URLs.
+        if (spent := now - self._since) > LEAST_TIME:
+            self._left, self._since = max(self._left - spent, 0), now
 
 
 class Pattern:
@@ -22,7 +46,7 @@ class Pattern:
 
     def __init__(self, source: Any, place: str | Callable[[], str], *, whole: bool = False) -> None:
         self._place = place
-        self._time_limit = FIRST_TIME_LIMIT
+        self._allowance = _Allowance()
         self.source: str = getattr(source, "pattern", source)
         if not isinstance(self.source, str) or getattr(source, "flags", re.UNICODE) != re.UNICODE:
             raise self._error("it must be a string, with any flags inside it as in (?i)")
@@ -49,7 +73,8 @@ class Pattern:
             raise self._error(error) from None
 
     def search(self, text: str) -> bool:
-        return self._search(text, 0) is not None
+        with self._allowance as seconds:
+            return self._search(text, 0, seconds) is not None
 
     def replacer(self, substitution: str) -> Callable[[str], str]:
         """A function that does what Java's `replaceAll` does."""
@@ -61,28 +86,27 @@ class Pattern:
 
         def replace(text: str) -> str:
             pieces, copied, start = [], 0, 0
-            deadline = time.thread_time() + self._time_limit
-            while start <= len(text) and (found := self._search(text, start)):
-                pieces.append(text[copied : found.start()])
-                pieces += (part if isinstance(part, str) else found[part] or "" for part in parts)
-                copied = found.end()
-                # After an empty match, Java looks on from the next character.
-                start = copied + (found.start() == copied)
-                if time.thread_time() > deadline:
-                    raise self._too_slow()
+            with self._allowance as seconds:
+                deadline = time.thread_time() + seconds
+                while start <= len(text) and (found := self._search(text, start, seconds)):
+                    pieces.append(text[copied : found.start()])
+                    pieces += (p if isinstance(p, str) else found[p] or "" for p in parts)
+                    copied = found.end()
+                    # After an empty match, Java looks on from the next character.
+                    start = copied + (found.start() == copied)
+                    if time.thread_time() > deadline:
+                        raise self._too_slow()
             return "".join(pieces) + text[copied:]
 
         return replace
 
-    def _search(self, text: str, start: int) -> Any:
+    def _search(self, text: str, start: int, seconds: float) -> Any:
         try:
-            return self._compiled.search(text, start, concurrent=False, timeout=self._time_limit)
+            return self._compiled.search(text, start, concurrent=False, timeout=seconds)
         except TimeoutError:
             raise self._too_slow() from None
 
     def _too_slow(self) -> TimeoutError:
-        # A page may hold thousands of such links, so a rule that runs away gets ever less time.
-        self._time_limit = max(self._time_limit / 2, LEAST_TIME_LIMIT)
         return TimeoutError(f"the pattern {self.source:.200} took too long")
 
 

@@ -1,10 +1,12 @@
 import re
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike.rules import matching
 from scrapy_stormlike.rules.matching import Pattern, PatternSet
 
 # A pattern, a text in which Java finds it, and one in which it does not.
@@ -103,6 +105,23 @@ def test_order_holds_across_both_engines():
 
 def test_a_pattern_that_explodes_in_java_gets_its_answer():
     assert PatternSet([Pattern(r"^(a|aa)+$", "here")]).first("a" * 5000 + "!") is None
+
+
+def test_searches_just_under_the_limit_cannot_add_up(monkeypatch):
+    clock, limits = SimpleNamespace(now=1000.0), []
+
+    def search(text, start, concurrent, timeout):
+        limits.append(timeout)
+        clock.now += timeout * 0.9
+
+    monkeypatch.setattr(matching, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    pattern = Pattern(r"(a)\1", "here")
+    pattern._compiled = SimpleNamespace(search=search)
+    for pause in [0] * 1000 + [2]:
+        clock.now += pause
+        pattern.search("a")
+    assert sum(limits[:1000]) < 2.5
+    assert limits[0] == limits[-1] == pytest.approx(matching.MOST_TIME)
 
 
 TOKENS = r"a B . \d \W \b ^ $ | ( ) (?i) (?: [ [^ ] && - * + ? {2} {1,2} \Q \E \p{Lower}"
