@@ -71,7 +71,7 @@ def _catch_up(files: Iterable[RuleFile[Any]], settings: Source, *, must: bool) -
             except StormlikeError as error:
                 if must:
                     raise
-                logger.warning("The rules of the local %s apply for now. %s", file.name, error)
+                logger.warning("The rules of %s apply for now. %s", redact(file.name), error)
 
 
 def _ready_made(crawler: Crawler) -> bool:

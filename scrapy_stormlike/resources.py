@@ -15,6 +15,7 @@ from pathlib import Path
 
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.settings.declare import Source, strings
+from scrapy_stormlike.urls import redact
 
 MAX_SIZE = 32 * 2**20
 
@@ -71,6 +72,8 @@ def locate(name: str, settings: Source, *, near: str | None = None) -> str:
     A relative name is looked for beside the file `near`, in the working directory, in the
     project's folder and in the project's package.
     """
+    if "://" in name:
+        raise ConfigError(f"{redact(name)} is a URL. Save it as a file, and name that.")
     places = [name] if is_absolute(name) else list(dict.fromkeys(_places(name, settings, near)))
     for place in places:
         if exists(place):

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 class RulesMiddleware:
     def __init__(self, crawler: Crawler) -> None:
         self._chain = Runtime.of(crawler).shared(url_filters)
-        if not self._chain.stored_filters:
+        if not any(each.checks_stored for each in self._chain.filters):
             raise NotConfigured
 
     @classmethod

@@ -36,8 +36,11 @@ class URLFilter(Filter):
 
     checks_stored = False
     """Whether URLs that are already stored pass `filter` too, with no source, before a fetch."""
-    rewrites = False
-    """Whether it makes URLs that the filters before it could misjudge once they are stored."""
+
+    @property
+    def rewrites(self) -> bool:
+        """Whether it makes URLs that the filters before it could misjudge once they are stored."""
+        return False
 
     def filter(self, url: str, source_url: str | None, source_metadata: Metadata) -> Verdict:
         """The URL to go on with, or True to keep it. None, False or `self.reject()` drops it."""
@@ -85,8 +88,6 @@ class UrlFilterChain:
         self.filters = list(filters)
         self.rule_files = list(rule_files)
         self.on_rejection: Callable[[str, Rejection], None] = lambda url, rejection: None
-        last_rewriter = max((i for i, f in enumerate(filters) if f.rewrites), default=0)
-        self.stored_filters = [f for f in self.filters[last_rewriter:] if f.checks_stored]
         self._reported: set[Rejection] = set()
 
     def __bool__(self) -> bool:
@@ -115,7 +116,10 @@ class UrlFilterChain:
 
     def check_stored(self, url: str, metadata: Metadata) -> Rejection | None:
         """Why the current rules reject a stored URL, of those that need no source page."""
-        for each in self.stored_filters:
+        last_rewriter = max((i for i, f in enumerate(self.filters) if f.rewrites), default=0)
+        for each in self.filters[last_rewriter:]:
+            if not each.checks_stored:
+                continue
             try:
                 result = _interpret(each, url, each.filter_stored(url, metadata))
             except Exception as error:

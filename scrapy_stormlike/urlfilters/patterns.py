@@ -31,6 +31,7 @@ class RegexFilter(URLFilter):
     checks_stored = True
 
     def open(self, context: Context) -> None:
+        self._has_kept = False
         if self.rules is None:
             self._current = context.rule_file(self.file, self._compile_file, self.refresh)
         else:
@@ -58,9 +59,15 @@ class RegexFilter(URLFilter):
                 logger.warning("%s ends in white space, which counts as part of the pattern", place)
             patterns.append(Pattern(line[1:], place))
             rejections.append(self.reject(line) if line[0] == "-" else None)
-        if None not in rejections:
+        compiled = PatternSet(patterns)
+        if None in rejections:
+            self._has_kept = True
+        elif self._has_kept:
+            # Most likely an editor or an upload is halfway through.
+            raise ConfigError("The new rules have no + rule, so would reject every URL.")
+        else:
             logger.warning("%s has no + rule, so it rejects every URL. End with +.", self.name)
-        return PatternSet(patterns), rejections
+        return compiled, rejections
 
     def filter(self, url: str, source_url: str | None, source_metadata: Metadata) -> Verdict:
         patterns, rejections = self._current.rules
@@ -85,7 +92,10 @@ class RegexNormalizer(URLFilter):
         else:
             rules = [(place, *_pair(rule, place)) for place, rule in _numbered(self.rules)]
             self._current = Rules(_compile_rewrites(rules))
-        self.rewrites = bool(self._current.rules[1])
+
+    @property
+    def rewrites(self) -> bool:
+        return bool(self._current.rules[1])
 
     def filter(self, url: str, source_url: str | None, source_metadata: Metadata) -> Verdict:
         patterns, replacers = self._current.rules

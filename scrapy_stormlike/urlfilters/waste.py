@@ -38,7 +38,7 @@ class ExtensionFilter(URLFilter):
         self._rejections = {e: self.reject(rule) for e, rule in rules.items() if e not in allowed}
 
     def filter(self, url: str, source_url: str | None, source_metadata: Metadata) -> Verdict:
-        folder, _, file = url.partition("?")[0].rpartition("/")
+        folder, _, file = url.partition("?")[0].partition("#")[0].rpartition("/")
         if "." not in file or folder.endswith(":/"):
             return url
         stem, _, extension = file.lower().rpartition(".")
@@ -65,7 +65,7 @@ class RepetitionFilter(URLFilter):
     def filter(self, url: str, source_url: str | None, source_metadata: Metadata) -> Verdict:
         if url.count("/") < self.limit + 3:
             return url
-        segments = url.partition("?")[0].split("/")[3:]
+        segments = url.partition("?")[0].partition("#")[0].split("/")[3:]
         if len(segments) - len(set(segments)) >= self.limit:
             for segment, count in Counter(segments).items():
                 if segment and count > self.limit * (2 if segment.isdigit() else 1):

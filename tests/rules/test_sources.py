@@ -6,7 +6,7 @@ import pytest
 from scrapy_stormlike import resources, rulesources
 from scrapy_stormlike.errors import ConfigError, StormlikeError
 from scrapy_stormlike.filtering import current_url_filters
-from scrapy_stormlike.urlfilters import RegexFilter
+from scrapy_stormlike.urlfilters import RegexFilter, RegexNormalizer
 from tests.support.web import Reply, redirect
 
 
@@ -24,7 +24,13 @@ def test_bad_new_rules_keep_the_old_ones(tmp_path):
     chain = load(RegexFilter(file=path))
     (file,) = chain.rule_files
     assert not rulesources.reload(file, {})
-    for text, message in ("-/b\n-(\n+.", "line 2"), (" \n", "is empty"), (None, "cannot be read"):
+    wrong = {
+        "-/b\n-(\n+.": "line 2",
+        " \n": "is empty",
+        "-/b\n": "every URL",
+        None: "cannot be read",
+    }
+    for text, message in wrong.items():
         path.unlink() if text is None else path.write_text(text)
         with pytest.raises(ConfigError, match=message):
             rulesources.reload(file, {})
@@ -32,6 +38,24 @@ def test_bad_new_rules_keep_the_old_ones(tmp_path):
     path.write_text("-/b\n+.")
     assert rulesources.reload(file, {})
     assert (rejected(chain), chain.generation) == (["b"], 1)
+
+
+def test_a_rewrite_that_comes_by_reload_is_not_judged_by_earlier_rules(tmp_path):
+    path = tmp_path / "rules.xml"
+    path.write_text("<regex-normalize/>")
+    filters = [RegexFilter(["+/a"]), RegexNormalizer(file=path)]
+    chain = current_url_filters({"STORMLIKE_URL_FILTERS": filters}, ready_made=True)
+    assert rejected(chain) == ["b", "c"]
+    rule = "<regex><pattern>/a</pattern><substitution>/b</substitution></regex>"
+    path.write_text(f"<regex-normalize>{rule}</regex-normalize>")
+    assert rulesources.reload(chain.rule_files[0], {})
+    assert chain.check_stored(chain.apply("http://x.test/a", None, {}), {}) is None
+
+
+def test_a_chain_cannot_come_from_a_url():
+    with pytest.raises(ConfigError, match="is a URL") as error:
+        load(None, STORMLIKE_URL_FILTERS="https://me:secret@x.test/urlfilters.json")
+    assert "secret" not in str(error.value)
 
 
 def test_rules_from_a_web_server(web, monkeypatch):

@@ -49,8 +49,18 @@ def test_the_default_chain_drops_only_plain_waste():
     wanted = [
         *("/50%", "/a|b?x={1}", "/img/img/x", "/2011/11/11/11/11", "/sitemap.xml.gz", "/1.gz"),
         *("/a.pdf", "/a.docx", "/view?file=a.png", "/a.png/", "https://example.zip", "/?a/a/a/a/a"),
+        *("/viewer#a.png", "/#/a/a/a/a"),
     ]
-    waste = ["/a.PNG?v=1", "/a.tar.gz", "/a.mp4", "/a.css", "/a.js", "/p/p/p/p/", "/a/b" * 4]
+    waste = [
+        "/a.PNG?v=1",
+        "/a.svg#x",
+        "/a.tar.gz",
+        "/a.mp4",
+        "/a.css",
+        "/a.js",
+        "/p/p/p/p/",
+        "/a/b" * 4,
+    ]
     assert kept(load(), *wanted, *waste) == wanted
     assert not urlfilters.load_chain({}, ready_made=False)
 
