@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from scrapy_stormlike.errors import ParseError
-from scrapy_stormlike.model import to_metadata
+from scrapy_stormlike.model import Outlink, to_metadata
 from scrapy_stormlike.rules.base import Filter, RuleFile
 from scrapy_stormlike.urls import redact
 
@@ -22,7 +22,7 @@ class ParseFilter(Filter):
     """Adds to, or changes, what is known of a parsed page."""
 
     def filter(self, page: Page) -> None:
-        """Change the page's `title`, `text`, `metadata` or `outlinks`, or `add_subdocument`."""
+        """Change the page's title, text or metadata, or `add_outlink` or `add_subdocument`."""
         raise NotImplementedError
 
 
@@ -72,6 +72,7 @@ class ParseFilterChain:
         for each in filters:
             try:
                 each.filter(page)
+                _check(page)
             except ParseError:
                 raise
             except Exception as error:
@@ -83,6 +84,16 @@ class ParseFilterChain:
                         redact(page.url[:2000]),
                     )
                 raise ParseError(stage, f"{each.name}: {type(error).__name__}: {error}") from error
+
+
+def _check(page: Page) -> None:
+    """A slip would otherwise fail far from its filter, in an index or a store."""
+    for each in [page, *page.subdocuments]:
+        if not (isinstance(each.title, str) and isinstance(each.text, str)):
+            raise TypeError("title and text must be strings")
+    # Asking for the outlinks would build them.
+    if not all(isinstance(link, Outlink) for link in vars(page).get("outlinks", ())):
+        raise TypeError("add links with page.add_outlink(url)")
 
 
 def _is_texts(values: object) -> bool:

@@ -237,6 +237,28 @@ def test_a_lone_value_becomes_a_list():
     assert page.metadata == {"a": ["x"], "b": ["1"]}
 
 
+def test_a_filter_adds_links_as_a_page_writes_them():
+    def more(page):
+        page.add_outlink("../é#top", {"kind": "more"})
+        page.add_outlink("mailto:a@example.org")
+
+    links = [(link.url, link.metadata) for link in run(more).new_outlinks({f"{E}/a/m.html"})]
+    assert links == [(f"{E}/%C3%A9", {"kind": ["more"]})]
+
+
+@pytest.mark.parametrize(
+    ("slip", "fix"),
+    [
+        (lambda page: page.outlinks.append("/x"), "add_outlink"),
+        (lambda page: setattr(page, "title", None), "must be strings"),
+        (lambda page: setattr(page.add_subdocument(E), "text", b"x"), "must be strings"),
+    ],
+)
+def test_a_wrong_type_is_blamed_on_its_filter(slip, fix):
+    with pytest.raises(ParseError, match=f"lambda: .*{fix}"):
+        run(slip)
+
+
 def test_a_failure_names_its_stage_and_is_logged_once(caplog):
     chain = load([lambda page: 1 / 0], STORMLIKE_JSOUP_FILTERS=[lambda page: [][0]])
     for page, stage in [(parse(), "jsoup filtering"), *[(Page(E), "content filtering")] * 3]:
