@@ -7,7 +7,9 @@ from collections.abc import AsyncIterator, Iterable
 from typing import TYPE_CHECKING, Any, Self
 
 from scrapy import Spider
+from scrapy.settings import SETTINGS_PRIORITIES
 from scrapy.spidermiddlewares.httperror import HttpError
+from scrapy.utils.misc import load_object
 
 from scrapy_stormlike.document import Document, parse_response
 from scrapy_stormlike.errors import ConfigError, ParseError
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from scrapy.settings import BaseSettings
     from twisted.python.failure import Failure
 
+_ADDON = "scrapy_stormlike.Addon"
 _MOST_BAD_SEEDS_SHOWN = 20
 
 
@@ -35,12 +38,12 @@ class StormSpider(Spider):
 
     @classmethod
     def update_settings(cls, settings: BaseSettings) -> None:
-        from scrapy_stormlike.addon.wiring import add_component
-
         super().update_settings(settings)
-        # At a lower priority the runner would put the project's own list back.
-        settings.set("ADDONS", settings.getdict("ADDONS"), "spider")
-        add_component(settings, "ADDONS", "scrapy_stormlike.Addon", 100)
+        addons = settings.getdict("ADDONS")
+        if load_object(_ADDON) not in map(load_object, addons):
+            # At a lower priority the runner would put the project's own list back.
+            priority = max(settings.getpriority("ADDONS") or 0, SETTINGS_PRIORITIES["spider"])
+            settings.set("ADDONS", addons | {_ADDON: 100}, priority)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:

@@ -20,6 +20,12 @@ _PLAIN_HOST = re.compile(r"https?://([a-z0-9.-]+)(?::\d+)?(?:[/?#]|\Z)")
 _CANONICAL = re.compile(
     r"https?://[a-z0-9.-]+(?::[1-9]\d{0,3}|:[1-5]\d{4})?(?:/(?!\.)[\w.~-]*)+", re.A
 )
+# What a browser would leave as it is.
+_NORMAL = re.compile(
+    r"https?://(?:(?:[a-z0-9-]+\.)*[a-z]+|(?:(?:1?[1-9]?\d|2[0-4]\d)\.){3}(?:1?[1-9]?\d|2[0-4]\d))"
+    r"(?::(?!80/|443/)[1-5]?[1-9]\d{0,3})?(?:/(?!\.)[\w.~-]*)+",
+    re.A,
+)
 _PASSWORD = re.compile(r"(://[^/:@\s\[]*:)(?!\d{1,5}(?:[/?#\s'\">]|$))[^\n]{0,2000}?@(?![^/\s]*@)")
 _SECRET_PARAMETER = re.compile(r"((?:password|api_key|token)=)[^&\s'\"]+", re.I)
 
@@ -35,7 +41,7 @@ def resolve(base: str, href: str) -> str | None:
 
 def normalize(url: str) -> str | None:
     """An absolute web URL as a browser would write it, without fragment. None if it is not one."""
-    return resolve(url, url)
+    return url if _NORMAL.fullmatch(url) and "xn--" not in url else resolve(url, url)
 
 
 def host_of(url: str) -> str:

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from scrapy import Request
 from w3lib.url import canonicalize_url
 
-from scrapy_stormlike.urls import canonical, domain_of, host_of, normalize, redact, url_key
+from scrapy_stormlike.urls import canonical, domain_of, host_of, normalize, redact, resolve, url_key
 
 tails = st.text("ab./~_-%7eF?&=#|[]{} é;:", max_size=12)
 
@@ -42,3 +42,15 @@ def test_passwords_are_hidden(password):
 @pytest.mark.parametrize("url", ["http://a:8080/@me", "http://[::1]:80/a@b", "https://a/b:c@d"])
 def test_other_urls_are_left_alone(url):
     assert redact(url) == url
+
+
+@given(
+    st.lists(
+        st.sampled_from(["a", "b-", "0", "010", "0x1", "255", "256", "19", "xn--a"]), max_size=5
+    ),
+    st.sampled_from(["", ":80", ":443", ":8080", ":59999", ":65536", ":080"]),
+    tails,
+)
+def test_the_short_cut_agrees_with_a_browser(labels, port, tail):
+    url = f"http://{'.'.join(labels)}{port}/{tail}"
+    assert normalize(url) == resolve(url, url)

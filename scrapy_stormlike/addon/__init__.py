@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from importlib import import_module
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Self
 
 from scrapy_stormlike import settings as declarations
@@ -39,8 +38,7 @@ def configure(
                 suggest(settings, name, setting.storm_default)
     if components:
         for area in _FETCHING + (_KEEPING if keep else ()):
-            if find_spec(f"{__name__}.{area}"):
-                import_module(f"{__name__}.{area}").install(settings, ready_made)
+            import_module(f"{__name__}.{area}").install(settings, ready_made)
 
 
 class Addon:

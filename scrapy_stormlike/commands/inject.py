@@ -36,7 +36,7 @@ def run(context: Context, args: argparse.Namespace) -> None:
         for seeds in batches(read_seeds(sources, skip), _BATCH):
             new = [seed_row(seed, queue_of(seed.url), transitions, schedule) for seed in seeds]
             name_queues(new)
-            scope.add(store, (seed.url for seed in seeds))
+            scope.add(store, {seed.url[: seed.url.index("/", 8)] for seed in seeds})
             added, _ = write_discoveries(
                 store, {row.key: row for row in new}, transitions, schedule
             )

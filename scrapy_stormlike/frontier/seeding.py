@@ -51,8 +51,9 @@ def quick_queue_namer(settings: Source) -> Callable[[str], str]:
 
 
 def seed_row(seed: Outlink, queue: str, transitions: Transitions, schedule: Schedule) -> Row:
-    private = {"seed": True, "given": sorted(seed.metadata)} if seed.metadata else {"seed": True}
-    row = Row(url_key(seed.url), queue, seed.url, private=dict(private))
+    row = Row(url_key(seed.url), queue, seed.url, private={"seed": True})
+    if seed.metadata:
+        row.private["given"] = sorted(seed.metadata)
     return transitions.discovered(row, seed.metadata, schedule)
 
 

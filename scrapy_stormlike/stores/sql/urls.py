@@ -73,9 +73,11 @@ class UrlTable:
                 escape(row.url),
                 metadata,
                 "" if row.request is None else encode(row.request),
-                encode(row.private) if row.private else "{}",
+                private,
             )
-            for row, metadata in zip(rows, encode_metadata(rows), strict=True)
+            for row, metadata, private in zip(
+                rows, encode_metadata(rows), _encode_private(rows), strict=True
+            )
         ]
         key = _COLUMNS[:2] if replace else ()
         self._db.insert("stormlike_urls", _COLUMNS, records, key=key, replace=_CONTENT)
@@ -151,6 +153,16 @@ class UrlTable:
             *(self._crawl, *params),
         )
         return [_row(unescape(host), record) for host, *record in found]
+
+
+def _encode_private(rows: Iterable[Row]) -> Iterator[str]:
+    """Rows that were found together mostly have the same."""
+    last: dict[str, Any] = {}
+    text = "{}"
+    for row in rows:
+        if row.private != last:
+            last, text = row.private, encode(row.private)
+        yield text
 
 
 def _ids(keys: Iterable[str]) -> list[bytes]:
