@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.model import first
 from scrapy_stormlike.parsefilters.base import ParseFilter
-from scrapy_stormlike.rules.base import Context, Rules
+from scrapy_stormlike.rules.base import Context, Rules, checked
 from scrapy_stormlike.rules.jsontext import parse_json, place_of
 from scrapy_stormlike.rules.matching import Pattern, PatternSet
 from scrapy_stormlike.settings.declare import number, optional, strings
@@ -59,7 +59,7 @@ class CommaSplitter(ParseFilter):
     keys: Collection[str]
 
     def open(self, context: Context) -> None:
-        self._keys = strings.read(self.keys)
+        self._keys = checked(strings, "keys", self.keys)
 
     def filter(self, page: Page) -> None:
         for key in self._keys:

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from scrapy_stormlike import resources
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.settings.declare import Source
+from scrapy_stormlike.settings.declare import Kind, Source
 from scrapy_stormlike.settings.filters import RULES_REFRESH, refresh_interval
 from scrapy_stormlike.urls import redact
 
@@ -30,7 +30,7 @@ class RuleFile(Rules[T]):
     ) -> None:
         self.name = name
         self.location = location
-        self.refresh = _seconds(refresh)
+        self.refresh = checked(refresh_interval, "refresh", refresh)
         self.standing_in = False
         """Whether the rules are still those of a local file, and not yet those of `location`."""
         self._compile = compile_
@@ -40,7 +40,8 @@ class RuleFile(Rules[T]):
 
     def follow(self, location: str, refresh: Any) -> None:
         """From now on, take the rules from elsewhere."""
-        self.location, self.refresh, self.standing_in = location, _seconds(refresh), True
+        self.refresh = checked(refresh_interval, "refresh", refresh)
+        self.location, self.standing_in = location, True
 
     def update(self, text: str) -> bool:
         """Whether the rules changed. Bad ones raise ConfigError, and the old ones stay.
@@ -58,13 +59,12 @@ class RuleFile(Rules[T]):
         return True
 
 
-def _seconds(refresh: Any) -> float:
+def checked(kind: Kind[T], name: str, value: Any) -> T:
+    """A filter's argument, read as a setting of that kind would be."""
     try:
-        return refresh_interval.read(refresh)
-    except ValueError:
-        raise ConfigError(
-            f"refresh = {refresh!r} is not valid. Use {refresh_interval.hint}."
-        ) from None
+        return kind.read(value)
+    except (TypeError, ValueError):
+        raise ConfigError(f"{name} = {value!r:.200} is not valid. Use {kind.hint}.") from None
 
 
 @dataclass

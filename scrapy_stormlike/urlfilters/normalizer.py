@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from urllib.parse import quote, quote_plus, unquote_plus, unquote_to_bytes
 
 from scrapy_stormlike.model import Metadata
-from scrapy_stormlike.rules.base import Context
+from scrapy_stormlike.rules.base import Context, checked
 from scrapy_stormlike.settings.declare import strings
 from scrapy_stormlike.urlfilters.base import URLFilter, Verdict
 
@@ -43,7 +43,7 @@ class Normalizer(URLFilter):
     check_valid: bool = True
 
     def open(self, context: Context) -> None:
-        self._unwanted = frozenset(strings.read(self.remove_parameters))
+        self._unwanted = frozenset(checked(strings, "remove_parameters", self.remove_parameters))
 
     def filter(self, url: str, source_url: str | None, source_metadata: Metadata) -> Verdict:
         if _PLAIN.fullmatch(url):

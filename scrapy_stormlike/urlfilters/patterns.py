@@ -116,7 +116,7 @@ def _numbered(rules: Any) -> list[tuple[str, Any]]:
 
 def _pair(rule: Any, place: str) -> tuple[str, str]:
     match rule:
-        case {"pattern": pattern}:
+        case {"pattern": pattern} if isinstance(rule.get("substitution"), str | None):
             return pattern, rule.get("substitution") or ""
         case [pattern, str(substitution)]:
             return pattern, substitution

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from scrapy_stormlike.model import Metadata
-from scrapy_stormlike.rules.base import Context
+from scrapy_stormlike.rules.base import Context, checked
 from scrapy_stormlike.settings.declare import strings
 from scrapy_stormlike.urlfilters.base import URLFilter, Verdict
 
@@ -48,7 +48,7 @@ class ExtensionFilter(URLFilter):
 
 
 def _extensions(given: Collection[str]) -> set[str]:
-    return {name.lower().lstrip(".") for name in strings.read(given)}
+    return {name.lower().lstrip(".") for name in checked(strings, "extensions", given)}
 
 
 @dataclass

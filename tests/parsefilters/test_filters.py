@@ -237,6 +237,11 @@ def test_a_lone_value_becomes_a_list():
     assert page.metadata == {"a": ["x"], "b": ["1"]}
 
 
+def test_keys_of_the_wrong_type_are_named():
+    with pytest.raises(ConfigError, match=r"keys = \[1\] is not valid"):
+        load([java("parse.filter.CommaSeparatedToMultivaluedMetadata", keys=[1])])
+
+
 def test_a_filter_adds_links_as_a_page_writes_them():
     def more(page):
         page.add_outlink("../é#top", {"kind": "more"})

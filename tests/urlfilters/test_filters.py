@@ -235,6 +235,19 @@ def test_regex_normalizer_applies_each_rule_to_the_last_result(tmp_path):
     assert result(inline, f"{E}/ax") == f"{E}/a"
 
 
+@pytest.mark.parametrize(
+    ("each", "message"),
+    [
+        (java("basic.BasicURLNormalizer", queryElementsToRemove=[1]), "Use a list of strings"),
+        (ExtensionFilter(deny=[3]), r"\[3\] is not valid"),
+        (RegexNormalizer([{"pattern": "a", "substitution": 1}]), "rule 1: .* is no rule"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_named(each, message):
+    with pytest.raises(ConfigError, match=message):
+        load(each)
+
+
 def test_rewriting_cannot_grow_without_bound():
     assert load(RegexNormalizer([(".+", "$0$0")] * 60)).apply(E, None, {}).rule == "too long"
 
