@@ -46,7 +46,7 @@ def test_a_hostile_web(project, web):
         "/endless": lambda hit: itertools.chain([HEAD + b"\r\n"], itertools.repeat(b"<p>x" * 9999)),
         "/ping": redirect("/pong"),
         "/pong": redirect("/ping"),
-        "/onward": lambda hit: redirect(hit.path + ("x" if "?" in hit.path else "?")),
+        "/onward": lambda hit: redirect(hit.path + ("x" if "?" in hit.path else "?x")),
         "/to-file": redirect("file:///etc/hostname"),
         "/to-nowhere": redirect("http://[bad"),
         "/no-status": raw(b"hello\r\n\r\n"),

@@ -85,6 +85,10 @@ def is_closing(engine: Any) -> bool:
     return engine._slot is None or engine._slot.closing is not None
 
 
+def skip_start(engine: Any) -> None:
+    engine._start = None
+
+
 def download_slot(downloader: Any, request: Request) -> Any:
     """The downloader's slot for the request, made if need be."""
     require(downloader, "_get_slot")

@@ -4,12 +4,18 @@ know are still on the stack."""
 from __future__ import annotations
 
 import inspect
+import logging
 from collections.abc import Iterator
+from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
 from scrapy.commands import ScrapyCommand
 from scrapy.crawler import Crawler
+
+from scrapy_stormlike.errors import StormlikeError
+
+logger = logging.getLogger("scrapy_stormlike")
 
 _ONE_OFF_COMMANDS = {
     f"scrapy.commands.{name}" for name in ("bench", "check", "fetch", "parse", "shell")
@@ -33,9 +39,23 @@ def spider_arguments(crawler: Crawler) -> dict[str, Any] | None:
     return None
 
 
-def running_command() -> ScrapyCommand | None:
+def exit_with_failure() -> None:
+    """Scrapy's commands exit with 0 whatever closed the spider."""
     owners = (frame.f_locals.get("self") for frame in _callers() if frame.f_code.co_name == "run")
-    return next((owner for owner in owners if isinstance(owner, ScrapyCommand)), None)
+    for owner in owners:
+        if isinstance(owner, ScrapyCommand):
+            owner.exitcode = 1
+
+
+@contextmanager
+def explaining_failure() -> Iterator[None]:
+    """Scrapy shows a failed start only as a traceback, so say what is wrong first."""
+    try:
+        yield
+    except StormlikeError as error:
+        logger.error("The crawl cannot start: %s", error)
+        exit_with_failure()
+        raise
 
 
 def in_one_off_command() -> bool:

@@ -7,7 +7,7 @@ import os
 import sys
 from importlib import import_module
 
-from scrapy.commands import ScrapyCommand
+from scrapy.commands import ScrapyCommand, ScrapyHelpFormatter
 
 from scrapy_stormlike.errors import StormlikeError
 
@@ -26,6 +26,10 @@ SUBCOMMANDS = {
     "dashboard": "serve a read-only page about the crawl",
     "reset": "forget a crawl",
 }
+
+
+class _KeepingLines(ScrapyHelpFormatter, argparse.RawDescriptionHelpFormatter):
+    pass
 
 
 class Command(ScrapyCommand):
@@ -47,10 +51,12 @@ class Command(ScrapyCommand):
         # Only the chosen subcommand is imported, and Scrapy offers no other way to learn which.
         name = next((word for word in sys.argv[1:] if word in SUBCOMMANDS), None)
         parser.add_argument(
-            "command", choices=SUBCOMMANDS, metavar="COMMAND", help=argparse.SUPPRESS
+            "command", nargs="?", choices=SUBCOMMANDS, metavar="COMMAND", help=argparse.SUPPRESS
         )
         self._parser = parser
-        if name is not None:
+        if name is None:
+            parser.formatter_class = _KeepingLines
+        else:
             self._module = import_module(f"{__name__}.{'import_' if name == 'import' else name}")
             parser.usage = f"scrapy stormlike {name} [options]"
             parser.description = self._module.__doc__
@@ -65,6 +71,9 @@ class Command(ScrapyCommand):
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
         from scrapy_stormlike.commands.context import Context
 
+        if opts.command is None:
+            self._parser.print_help()
+            return
         if args:
             self._parser.error(f"unrecognized arguments: {' '.join(args)}")
         assert self.settings is not None

@@ -14,10 +14,15 @@ from scrapy.extensions.feedexport import FeedExporter
 from scrapy.utils.asyncio import is_asyncio_available
 from scrapy.utils.defer import deferred_from_coro
 
-from scrapy_stormlike._internals.engine import EngineHooks, is_closing, pipelines_and_extensions
-from scrapy_stormlike._internals.startup import running_command
+from scrapy_stormlike._internals.engine import (
+    EngineHooks,
+    is_closing,
+    pipelines_and_extensions,
+    skip_start,
+)
+from scrapy_stormlike._internals.startup import exit_with_failure, explaining_failure
 from scrapy_stormlike.downloadermiddlewares.politeness import Politeness
-from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike.errors import ConfigError, StormlikeError
 from scrapy_stormlike.frontier.link import StoreLink
 from scrapy_stormlike.frontier.worker import Frontier
 from scrapy_stormlike.identity import crawl_name, status_url
@@ -75,7 +80,8 @@ class Scheduler(BaseScheduler):
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
+        with explaining_failure():
+            return cls(crawler)
 
     def open(self, spider: Spider) -> Deferred[None]:
         return deferred_from_coro(self._open(spider))
@@ -83,7 +89,16 @@ class Scheduler(BaseScheduler):
     async def _open(self, spider: Spider) -> None:
         crawler, runtime, frontier = self._crawler, self._runtime, self.frontier
         self._tasks.add(asyncio.create_task(self._watch_for_stop()))
-        await frontier.open(reports.profile(spider, crawler.settings))
+        crawler.signals.connect(self._link.close, signals.engine_stopped)
+        try:
+            with explaining_failure():
+                await frontier.open(reports.profile(spider, crawler.settings))
+        except StormlikeError:
+            # Raised from here, it would be buried under Scrapy's errors about a half-open spider.
+            frontier.failed = True
+            skip_start(crawler.engine)
+            self._abort()
+            return
         runtime.store, runtime.frontier = self._link, frontier
         runtime.worker, runtime.seed_hosts = frontier.me.name, frontier.seeds.hosts
         self._is_open = True
@@ -95,7 +110,6 @@ class Scheduler(BaseScheduler):
         if (exporter := crawler.get_extension(FeedExporter)) is not None:
             self._feeds = FeedGuard(crawler, exporter, frontier.fail, self._tracker.item_lost)
             runtime.flushers.append(self._feeds.flush)
-        crawler.signals.connect(self._link.close, signals.engine_stopped)
         reports.opening(runtime.crawl, self._url, frontier.run, self._stats)
 
     async def _watch_start(self, start: AsyncIterator[Any]) -> AsyncIterator[Any]:
@@ -139,19 +153,20 @@ class Scheduler(BaseScheduler):
         async def close() -> None:
             engine = self._crawler.engine
             assert engine is not None
-            while not engine.running and not is_closing(engine):
+            while self._crawler.crawling and not engine.running:
                 await asyncio.sleep(0.05)
             if not is_closing(engine):
                 await engine.close_spider_async(reason=FAILED)
 
-        if (command := running_command()) is not None:
-            command.exitcode = 1  # Scrapy exits with 0 whatever closed the spider.
+        exit_with_failure()
         self._tasks.add(asyncio.create_task(close()))
 
     def has_pending_requests(self) -> bool:
         return self.frontier.failed or self.frontier.has_work()
 
     def enqueue_request(self, request: Request) -> bool:
+        if not self._is_open:
+            return False
         try:
             is_new = self._tracker.enqueue(request)
         except Exception as error:

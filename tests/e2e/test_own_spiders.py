@@ -196,11 +196,13 @@ def test_scrapys_one_off_commands_leave_the_crawl_alone(project, web):
 def test_wrong_settings_stop_the_start(project, web):
     site = web.site()
     project.spiders(follow_spider(site.url()))
-    log = project.crawl("own", code=None, STORMLIKE_FETCH_INTERVALL=1, STORMLIKE_LEASE="soon").log
+    log = project.crawl("own", code=1, STORMLIKE_FETCH_INTERVALL=1, STORMLIKE_LEASE="soon").log
     assert (
         "STORMLIKE_FETCH_INTERVALL is not a setting. Did you mean STORMLIKE_FETCH_INTERVAL" in log
     )
     assert "STORMLIKE_LEASE = 'soon' is not valid. Use a duration" in log
+    log = project.crawl("own", code=1, STORMLIKE_STATUS_URL="sqlight:///a.db").log
+    assert "cannot start: STORMLIKE_STATUS_URL" in log and "Traceback" not in log
     assert not site.hits
 
 
