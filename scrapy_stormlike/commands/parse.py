@@ -14,10 +14,10 @@ from scrapy import Spider
 from scrapy.settings import SETTINGS_PRIORITIES, Settings
 
 from scrapy_stormlike.commands.context import Context
+from scrapy_stormlike.commands.previewing import Preview, SavedPage, preview
 from scrapy_stormlike.errors import ConfigError, Unavailable
 from scrapy_stormlike.frontier.seeding import SeedHosts
 from scrapy_stormlike.model import Metadata, Outlink
-from scrapy_stormlike.preview import Preview, SavedPage, preview
 from scrapy_stormlike.seeds import parse_line, split_sources
 from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.urls import redact

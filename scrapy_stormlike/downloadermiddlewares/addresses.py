@@ -11,8 +11,8 @@ from scrapy.exceptions import NotConfigured
 from scrapy.http.request import NO_CALLBACK
 from twisted.internet.error import DNSLookupError
 
-from scrapy_stormlike.exceptions import Refused
 from scrapy_stormlike.policy.addresses import is_public
+from scrapy_stormlike.refusals import Refused
 from scrapy_stormlike.runtime import Runtime, current_visit
 from scrapy_stormlike.settings.fetching import ALLOW_PRIVATE
 from scrapy_stormlike.transport.resolver import resolve

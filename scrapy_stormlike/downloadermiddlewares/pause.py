@@ -7,8 +7,8 @@ import time
 from typing import TYPE_CHECKING, Self
 
 from scrapy_stormlike.downloadermiddlewares.politeness import Politeness
-from scrapy_stormlike.exceptions import Postponed
 from scrapy_stormlike.policy.pacing import LONG_PAUSE, retry_after
+from scrapy_stormlike.refusals import Postponed
 from scrapy_stormlike.runtime import Runtime, visit_of
 from scrapy_stormlike.urls import host_of
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Self
 from scrapy.exceptions import IgnoreRequest
 
 from scrapy_stormlike._internals.engine import download_slot, is_closing
-from scrapy_stormlike.exceptions import Postponed, Refused
 from scrapy_stormlike.frontier.queues import Ticket
 from scrapy_stormlike.frontier.seeding import address_of, quick_queue_namer
 from scrapy_stormlike.model import Status
 from scrapy_stormlike.policy.pacing import LONG_PAUSE, Pace, Pacer
+from scrapy_stormlike.refusals import Postponed, Refused
 from scrapy_stormlike.runtime import Runtime, current_visit, visit_of
 from scrapy_stormlike.settings import politeness
 from scrapy_stormlike.urls import host_of

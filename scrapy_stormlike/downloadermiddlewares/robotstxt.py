@@ -18,8 +18,8 @@ from scrapy.utils.misc import build_from_crawler, load_object
 from scrapy_stormlike._internals.engine import is_closing
 from scrapy_stormlike.downloadermiddlewares.contentlimit import TRIMMED_KEY, Trimmer, as_limit
 from scrapy_stormlike.downloadermiddlewares.politeness import Politeness, chosen_slot
-from scrapy_stormlike.exceptions import Postponed, Refused
 from scrapy_stormlike.model import Outlink, Visit, first
+from scrapy_stormlike.refusals import Postponed, Refused
 from scrapy_stormlike.robots.cache import ExpiringCache
 from scrapy_stormlike.robotstxt import RobotsParser
 from scrapy_stormlike.runtime import Runtime, visit_of

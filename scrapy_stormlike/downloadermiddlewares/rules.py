@@ -8,9 +8,9 @@ from scrapy.exceptions import NotConfigured
 from scrapy.http.request import NO_CALLBACK
 
 from scrapy_stormlike.downloadermiddlewares.addresses import is_start
-from scrapy_stormlike.exceptions import Refused
 from scrapy_stormlike.filtering import url_filters
 from scrapy_stormlike.model import Visit
+from scrapy_stormlike.refusals import Refused
 from scrapy_stormlike.runtime import Runtime, visit_of
 
 if TYPE_CHECKING:

@@ -6,18 +6,16 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from scrapy import Request, Spider
-from scrapy.crawler import AsyncCrawlerProcess, Crawler
+from scrapy.crawler import Crawler
 from scrapy.http import Response
-from scrapy.settings import BaseSettings, Settings
+from scrapy.settings import Settings
 
-from scrapy_stormlike.addon.wiring import add_component
+from scrapy_stormlike.addon.oneoff import run_one_off
 from scrapy_stormlike.document import parse_response
 from scrapy_stormlike.downloadermiddlewares.robotstxt import RobotsCache, Unreachable, origin_of
 from scrapy_stormlike.errors import ParseError
 from scrapy_stormlike.model import first, flag
-from scrapy_stormlike.preview import _STORING_NOTHING
 from scrapy_stormlike.runtime import Runtime
-from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.urls import host_of, redact
 
 
@@ -25,29 +23,13 @@ def ask_site(url: str, spider: type[Spider], settings: Settings) -> dict[str, An
     """The `robots` verdict and, if that allows, the page's `answer`. This runs the reactor."""
     findings: dict[str, Any] = {}
 
-    class Asker(StormSpider if issubclass(spider, StormSpider) else Spider):  # type: ignore[misc]
-        name = getattr(spider, "name", None) or "explain"
-        _stormlike_one_off = True
+    async def work(crawler: Crawler) -> None:
+        try:
+            await _ask(crawler, url, findings)
+        except Exception as error:
+            findings["answer"] = redact(f"not fetched: {str(error) or type(error).__name__}")
 
-        @classmethod
-        def update_settings(cls, settings: BaseSettings) -> None:
-            spider.update_settings(settings)
-            add_component(settings, "ADDONS", "scrapy_stormlike.Addon", 100)
-            settings.setdict(_STORING_NOTHING, "cmdline")
-
-        async def start(self) -> AsyncIterator[Any]:
-            try:
-                await _ask(self.crawler, url, findings)
-            except Exception as error:
-                findings["answer"] = redact(f"not fetched: {str(error) or type(error).__name__}")
-            return
-            yield
-
-    process = AsyncCrawlerProcess(settings)
-    crawl = process.crawl(Asker)
-    process.start()
-    if crawl.done():
-        crawl.result()
+    run_one_off(spider, settings, work)
     return findings
 
 

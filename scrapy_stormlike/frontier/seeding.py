@@ -94,7 +94,3 @@ class SeedHosts:
             store.put_values({_SCOPE_VERSION: name})
             self.note(hosts)
             self._stored.update(hosts)
-
-
-def store_scope(store: Store, urls: Iterable[str]) -> None:
-    SeedHosts().add(store, urls)

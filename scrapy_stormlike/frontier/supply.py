@@ -1,12 +1,11 @@
-"""Claiming hosts, keeping their buffers filled and their leases alive, and letting them go."""
+"""Claiming hosts, keeping their leases alive, and letting them go."""
 
 from __future__ import annotations
 
-import logging
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import replace
 
 from scrapy_stormlike.errors import StormlikeError
@@ -14,22 +13,18 @@ from scrapy_stormlike.frontier.dispatch import Dispatcher
 from scrapy_stormlike.frontier.link import StoreLink
 from scrapy_stormlike.frontier.queues import HostQueue
 from scrapy_stormlike.frontier.records import Worker
+from scrapy_stormlike.frontier.refill import Refill
 from scrapy_stormlike.frontier.seeding import SeedHosts
-from scrapy_stormlike.model import Row, Status
-from scrapy_stormlike.policy.places import QUEUED
+from scrapy_stormlike.model import Status
 from scrapy_stormlike.policy.selection import Selection
 from scrapy_stormlike.settings import crawl
 from scrapy_stormlike.settings.declare import Source
-from scrapy_stormlike.stores.base import Host, Lease, Store, Window
+from scrapy_stormlike.stores.base import Host, Lease, Store
 from scrapy_stormlike.urls import redact
-
-logger = logging.getLogger(__name__)
 
 POLL = 0.25
 _TIME_SLICE = 60.0
 _LONG_WAIT = 10.0
-_BUFFERED_ROWS = 10_000
-_BUFFERED_SECONDS = 10.0
 _SAFE_SHARE_OF_LEASE = 0.9
 _SHARING_LASTS = 3.0
 _SHORTEST_HOLD = 1.0
@@ -52,8 +47,6 @@ class Supply:
         self._ttl = round(self._lease * 1000)
         self._max_hosts = crawl.MAX_HOSTS(settings)
         self._query_hosts = crawl.QUERY_HOSTS(settings)
-        self._query_urls = crawl.QUERY_URLS(settings)
-        self._urls_per_host = crawl.QUERY_URLS_PER_HOST(settings)
         self._query_delay = crawl.QUERY_DELAY(settings)
         self._buffer_timeout = crawl.BUFFER_TIMEOUT(settings)
         self._selection = Selection(crawl.FETCH_ONLY(settings))
@@ -64,7 +57,7 @@ class Supply:
         self.claim_at = 0.0
         self.claim_parked = True
         self.came_up_short = False
-        self._queried_at = -math.inf
+        self._refill = Refill(settings, link, dispatcher, seeds, self._selection)
         self._share, self._share_until = 0, 0.0
         self._wanted_by_peers: Collection[str] = ()
         self._yielded: dict[str, float] = {}
@@ -86,10 +79,11 @@ class Supply:
         await self.renew([queue for queue in needy if queue.lease and queue.pace.unsaved])
         for queue in needy:
             self._forget_if_unused(queue)
-        if time.monotonic() < self._queried_at + self._query_delay:
+        if time.monotonic() < self._refill.queried_at + self._query_delay:
             dispatcher.needy |= needy
             return
-        await self._fill([*needy, *await self._claim()])
+        claimed = await self._claim()
+        await self._refill.fill([*needy, *claimed], len(self.owned))
 
     def _is_finished_with(self, queue: HostQueue) -> bool:
         if queue.lease is None:
@@ -220,7 +214,7 @@ class Supply:
             if host.parked and wait > 0 and (queue := dispatcher.queues.get(name)) is not None:
                 queue.pace.pause(wait, now, host.state.get("paused", "paused"), park=True)
                 dispatcher.needy.add(queue)
-        self._queried_at = began
+        self._refill.queried_at = began
         if room > 0:
             self.came_up_short = len(leases) < room
             if not self.came_up_short:
@@ -244,87 +238,6 @@ class Supply:
             queue.drained = True
         self._dispatcher.touch(queue)
         return queue
-
-    def _windows(self, queue: HostQueue) -> list[tuple[deque[Row], Window]]:
-        """The reads that would fill the queue's buffers."""
-        schedule, delay = self._dispatcher.schedule, queue.pace.delay
-        most = min(self._urls_per_host, max(4, _BUFFERED_ROWS // len(self.owned)))
-        if delay:
-            most = min(most, max(2, int(_BUFFERED_SECONDS / delay)))
-        queue.batch = min(queue.batch, most)
-        if len(queue.rows) > queue.batch // 2 and (queue.recrawls or not schedule.continuous):
-            return []
-        skip = {*queue.open, *(row.key for row in (*queue.rows, *queue.recrawls))}
-        ranges: list[tuple[deque[Row], tuple[int, str] | None, int]]
-        if schedule.continuous:
-            ranges = [(queue.rows, None, QUEUED), (queue.recrawls, (0, ""), schedule.cutoff())]
-        else:
-            ranges = [(queue.rows, None, schedule.cutoff())]
-        return [
-            (rows, Window(queue.name, until, limit, queue.cursors.get(id(rows), after), skip))
-            for rows, after, until in ranges
-            if (limit := queue.batch - len(rows)) > 0
-        ]
-
-    async def _fill(self, queues: Collection[HostQueue]) -> None:
-        dispatcher = self._dispatcher
-        reads: list[tuple[HostQueue, int, int, list[tuple[deque[Row], Window]]]] = []
-        room = self._query_urls
-        for queue in dict.fromkeys(queues):
-            if queue.lease is None or queue.closing or queue.drained:
-                continue
-            if room <= 0:
-                dispatcher.needy.add(queue)
-                dispatcher.supply_pulse.poke()
-            elif parts := self._windows(queue):
-                reads.append((queue, queue.drops, queue.changes, parts))
-                room -= sum(window.limit for _, window in parts)
-        if not reads:
-            return
-        windows = [window for *_, parts in reads for _, window in parts]
-        results = iter(await self._timed_read(lambda store: self._read(store, windows)))
-        for queue, drops, changes, parts in reads:
-            answers = [(rows, window, next(results)) for rows, window in parts]
-            if queue.drops == drops:
-                self._take_in(queue, answers, complete=queue.changes == changes)
-            dispatcher.touch(queue)
-            if not queue.rows and not queue.recrawls:
-                dispatcher.supply_pulse.poke()
-
-    def _read(self, store: Store, windows: list[Window]) -> list[list[Row]]:
-        results = store.read(windows)
-        if any("seed" in row.private for rows in results for row in rows):
-            self._seeds.refresh(store)
-        return results
-
-    async def _timed_read(self, read: Callable[[Store], list[list[Row]]]) -> list[list[Row]]:
-        self._queried_at = time.monotonic()
-        results = await self._link.call(read)
-        millis = round((time.monotonic() - self._queried_at) * 1000)
-        hits = sum(map(len, results))
-        logger.debug("Read %d due URLs from the status store in %d ms.", hits, millis)
-        stats = self._dispatcher.stats
-        stats.inc_value("stormlike/store/queries")
-        stats.inc_value("stormlike/store/query_hits", hits)
-        stats.inc_value("stormlike/store/query_ms", millis)
-        return results
-
-    def _take_in(
-        self, queue: HostQueue, answers: list[tuple[deque[Row], Window, list[Row]]], complete: bool
-    ) -> None:
-        buffers = 2 if self._dispatcher.schedule.continuous else 1
-        at_end = len(answers) == buffers and all(len(new) < w.limit for _, w, new in answers)
-        for rows, _, new in answers:
-            if self._selection and new:
-                queue.cursors[id(rows)] = (new[-1].due or 0, new[-1].key)
-                new = [row for row in new if self._selection.takes(row)]
-            merged = sorted([*rows, *new], key=lambda row: row.due or 0)
-            rows.clear()
-            rows.extend(merged)
-            queue.found_work |= bool(new)
-        queue.drained = at_end and complete
-        queue.read_at = time.monotonic()
-        queue.batch *= 2
 
     def review(self, peers: Collection[Worker]) -> None:
         """Once a second or so: decide which hosts to let go, and which to read again."""

@@ -6,10 +6,10 @@ from scrapy import Request
 from scrapy.exceptions import CloseSpider, IgnoreRequest
 from scrapy.http import Response
 
-from scrapy_stormlike.exceptions import Refused
 from scrapy_stormlike.frontier.queues import Ticket
 from scrapy_stormlike.model import Status, Visit
 from scrapy_stormlike.policy.transitions import status_for
+from scrapy_stormlike.refusals import Refused
 from scrapy_stormlike.urls import redact, resolve
 
 

@@ -15,11 +15,11 @@ from twisted.python.failure import Failure
 
 from scrapy_stormlike.downloadermiddlewares.pause import PAUSES_KEY
 from scrapy_stormlike.downloadermiddlewares.politeness import Politeness, forget_slot
-from scrapy_stormlike.exceptions import Postponed
 from scrapy_stormlike.frontier.queues import Ticket
 from scrapy_stormlike.frontier.worker import Frontier
 from scrapy_stormlike.model import Row, Status
 from scrapy_stormlike.policy.metadata import depth_of
+from scrapy_stormlike.refusals import Postponed
 from scrapy_stormlike.runtime import Runtime, attach, current_links, current_visit
 from scrapy_stormlike.scheduler import outcomes
 from scrapy_stormlike.scheduler.codec import RequestCodec

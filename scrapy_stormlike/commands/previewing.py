@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
 from scrapy import Request, Spider
-from scrapy.crawler import AsyncCrawlerProcess, Crawler
+from scrapy.crawler import Crawler
 from scrapy.http import Response
-from scrapy.settings import BaseSettings, Settings, default_settings
+from scrapy.settings import Settings
 
-from scrapy_stormlike.addon.wiring import add_component
+from scrapy_stormlike.addon.oneoff import run_one_off
 from scrapy_stormlike.document import Document, parse_response
 from scrapy_stormlike.errors import StormlikeError
 from scrapy_stormlike.filtering import parse_filters, url_filters
@@ -23,23 +22,8 @@ from scrapy_stormlike.pipelines.parsefilter import filter_document
 from scrapy_stormlike.policy.metadata import MetadataRules
 from scrapy_stormlike.runtime import METADATA_KEY, Runtime
 from scrapy_stormlike.settings.parsing import DETECT_LANGUAGE, LANGUAGE_THRESHOLD
-from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.urlfilters import Rejection
 from scrapy_stormlike.urls import host_of, redact
-
-_STORING_NOTHING: dict[str, Any] = {
-    "FEEDS": {},
-    "FEED_URI": None,
-    "HTTPCACHE_ENABLED": False,
-    "ITEM_PIPELINES": {},
-    "JOBDIR": None,
-    "SCHEDULER": default_settings.SCHEDULER,
-    "DUPEFILTER_CLASS": default_settings.DUPEFILTER_CLASS,
-    "STORMLIKE_INDEX_URL": "",
-    "STORMLIKE_WARC_DIR": "",
-    "TELNETCONSOLE_ENABLED": False,
-    "REMOTE_CONTROL_ENABLED": False,
-}
 
 
 @dataclass
@@ -65,39 +49,13 @@ def preview(
     allowed_domains: Iterable[str],
 ) -> Preview:
     """Fetch `seed`, unless it is `saved`, with the settings of `spider`. This runs the reactor."""
-    outcomes: list[Preview | Exception] = []
 
-    # It stands in for the spider, whose own code may need arguments or have effects.
-    class Previewer(StormSpider if issubclass(spider, StormSpider) else Spider):  # type: ignore[misc]
-        name = getattr(spider, "name", None) or "parse"
-        _stormlike_one_off = True
+    async def work(crawler: Crawler) -> Preview:
+        response = await _response(crawler, seed, saved)
+        seeds.expect(response.url)
+        return await _examine(crawler, response, seeds, allowed_domains)
 
-        @classmethod
-        def update_settings(cls, settings: BaseSettings) -> None:
-            spider.update_settings(settings)
-            add_component(settings, "ADDONS", "scrapy_stormlike.Addon", 100)
-            settings.setdict(_STORING_NOTHING, "cmdline")
-
-        async def start(self) -> AsyncIterator[Any]:
-            try:
-                response = await _response(self.crawler, seed, saved)
-                seeds.expect(response.url)
-                outcomes.append(await _examine(self.crawler, response, seeds, allowed_domains))
-            except Exception as error:
-                outcomes.append(error)
-            return
-            yield
-
-    process = AsyncCrawlerProcess(settings)
-    crawl = process.crawl(Previewer)
-    process.start()
-    if crawl.done():
-        crawl.result()
-    if not outcomes:
-        raise StormlikeError("The page was not parsed, since the command was stopped.")
-    if isinstance(outcomes[0], Exception):
-        raise outcomes[0]
-    return outcomes[0]
+    return run_one_off(spider, settings, work)
 
 
 async def _response(crawler: Crawler, seed: Outlink, saved: SavedPage | None) -> Response:
