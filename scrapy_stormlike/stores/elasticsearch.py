@@ -175,6 +175,7 @@ class ElasticsearchIndex(Index):
             {
                 "query": self._query(query),
                 "sort": query.sort,
+                "from": query.offset,
                 "size": query.limit,
                 "seq_no_primary_term": True,
                 "track_total_hits": False,
@@ -185,6 +186,16 @@ class ElasticsearchIndex(Index):
         with self._present():
             answers = self._client.search_many(self._alias, bodies)
         return [[_hit(hit) for hit in answer["hits"]["hits"]] for answer in answers]
+
+    def heads(self, query: Query, by: str) -> dict[str, tuple[int, list[Hit]]]:
+        terms = {"field": by, "size": len(query.among[by]), "execution_hint": "map"}
+        first = {"sort": query.sort, "size": query.limit, "seq_no_primary_term": True}
+        groups = {"terms": terms, "aggs": {"first": {"top_hits": first}}}
+        answer = self._search({"query": self._query(query), "aggs": {"groups": groups}})
+        return {
+            bucket["key"]: (bucket["doc_count"], list(map(_hit, bucket["first"]["hits"]["hits"])))
+            for bucket in answer["aggregations"]["groups"]["buckets"]
+        }
 
     def group(self, query: Query, by: str, limit: int = 10_000) -> dict[str, Group]:
         terms = {"field": by, "size": min(limit, 10_000), "shard_size": 10_000}

@@ -31,8 +31,6 @@ CONFIGSET = "stormlike_status"
 _MARKER = "format"
 _STORED = "id,data,stamps,_version_"
 _STAMPS_KEPT = 8
-# Solr tests each match of any query in a request against all of them.
-_QUERIES_AT_ONCE = 20
 
 
 class SolrStore(SearchStore):
@@ -145,34 +143,28 @@ class SolrIndex(Index):
         self.get([_MARKER])
 
     def search(self, queries: Sequence[Query]) -> list[list[Hit]]:
-        texts = [_lucene(query) for query in queries]
-        alike: dict[tuple[tuple[str, ...], int, bool], set[str]] = {}
-        for query, text in zip(queries, texts, strict=True):
-            # Rounded up, so that similar limits share a request.
-            limit = query.limit if len(queries) == 1 else 1 << (query.limit - 1).bit_length()
-            alike.setdefault((query.sort, limit, query.broad), set()).add(text)
-        found: dict[tuple[tuple[str, ...], str], list[Any]] = {}
-        for (sort, limit, broad), group in sorted(alike.items()):
-            for page in pages(group, 1 if broad else _QUERIES_AT_ONCE):
-                found |= {(sort, text): docs for text, docs in self._select(page, sort, limit)}
-        return [
-            [_hit(document, query.sort) for document in found[query.sort, text][: query.limit]]
-            for query, text in zip(queries, texts, strict=True)
-        ]
+        def first(query: Query) -> list[Hit]:
+            params = {"start": query.offset, "rows": query.limit, "minExactCount": query.limit}
+            return _hits(self._select(query, params)["response"], query)
 
-    def _select(self, texts: list[str], sort: Sequence[str], limit: int) -> list[tuple[str, Any]]:
-        params: dict[str, Any] = {
-            "q": " ".join(f"({text})" for text in texts),
-            "sort": ",".join(f"{name} asc" for name in sort),
-            "fl": ",".join([_STORED, *sort]),
+        return [first(query) for query in queries]
+
+    def heads(self, query: Query, by: str) -> dict[str, tuple[int, list[Hit]]]:
+        params = {
+            "group": "true",
+            "group.field": by,
+            "group.limit": query.limit,
+            "rows": len(query.among[by]),
         }
-        if len(texts) == 1:
-            answer = self._request("select", {**params, "rows": limit, "minExactCount": limit})
-            return [(texts[0], answer["response"]["docs"])]
-        # Groups let one request carry many searches.
-        params |= {"group": "true", "group.query": texts, "group.limit": limit}
-        groups = self._request("select", params)["grouped"]
-        return [(text, groups[text]["doclist"]["docs"]) for text in texts]
+        return {
+            group["groupValue"]: (group["doclist"]["numFound"], _hits(group["doclist"], query))
+            for group in self._select(query, params)["grouped"][by]["groups"]
+        }
+
+    def _select(self, query: Query, params: dict[str, Any]) -> Any:
+        sort = ",".join(f"{name} asc" for name in query.sort)
+        fields = ",".join([_STORED, *query.sort])
+        return self._request("select", {"q": _lucene(query), "sort": sort, "fl": fields, **params})
 
     def group(self, query: Query, by: str, limit: int = 10_000) -> dict[str, Group]:
         terms = {"type": "terms", "field": by, "limit": limit, "refine": True}
@@ -210,6 +202,10 @@ def _hit(document: dict[str, Any], sort: Sequence[str] = ()) -> Hit:
     version = (document["_version_"], tuple(document.get("stamps", "").split()))
     position = tuple(document[name] for name in sort)
     return Hit(document["id"], document.get("data", "{}"), version, position)
+
+
+def _hits(found: dict[str, Any], query: Query) -> list[Hit]:
+    return [_hit(document, query.sort) for document in found["docs"]]
 
 
 def _literal(value: str | int | None) -> str:

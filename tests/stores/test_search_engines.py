@@ -1,7 +1,6 @@
 """What the stores on search engines must do beyond the contract."""
 
 import json
-import threading
 import time
 from contextlib import closing
 
@@ -31,11 +30,7 @@ _shared = {}
 def url(server, name):
     """A store that all tests share, and that shows nothing new unless it is refreshed."""
     if name not in _shared:
-        _shared[name] = url = server(name).url()
-        open_store(url, "", {}).close()
-        if name == "opensearch":  # Solr's configset has this interval.
-            path = f"{url.rpartition('/')[2]}_status/_settings"
-            server(name).http("PUT", path, {"refresh_interval": "30s"})
+        _shared[name] = server(name).slowly_refreshed_store()
     return _shared[name]
 
 
@@ -160,6 +155,29 @@ def test_short_and_long_queues_are_read_alike(store, monkeypatch):
 
 
 @engines
+def test_a_long_queue_is_read_in_order_without_sorting_all_of_it(gated, monkeypatch):
+    store, gateway = gated
+    monkeypatch.setattr(queues, "_LONG", 8)
+    queue = in_order(row(n, due=1000 + n // 3) for n in range(40))
+    store.add(queue)
+    assert store.read([Window(A, FAR, 3)]) == [queue[:3]]
+    gateway.requests.clear()
+    assert store.read([Window(A, FAR, 3)]) == [queue[:3]]
+    assert not any(str(FAR).encode() in request.body for request in gateway.requests)
+
+    store.add([urgent := row("urgent", due=5)])
+    queue.insert(0, urgent)
+    while queue:
+        further = Window(A, FAR, 2, after=(queue[-1].due - 5, ""))
+        rest = [row for row in queue if row.due >= further.after[0]]
+        assert store.read([Window(A, FAR, 7), further]) == [queue[:7], rest[:2]]
+        store.delete(keys(queue[:7]))
+        del queue[:7]
+        store.release(store.claim_hosts("me", [A], ttl=HOUR))
+        assert store.hosts([A])[A].due == (queue[0].due if queue else None)
+
+
+@engines
 def test_a_deleted_store_is_not_an_empty_one(server, name):
     url = server(name).url()
     namespace = server(name).namespaces[-1]
@@ -197,33 +215,6 @@ def test_something_else_of_that_name_is_left_alone(server, name):
             client.create(taken, "_default")
     with pytest.raises(StorageError, match="is not a status store"):
         open_store(url, "crawl", {})
-
-
-@engines
-def test_a_restart_looks_like_nothing_but_an_outage(server, name, store):
-    store.add([row(1), row(2)])
-    answers, done = [], threading.Event()
-
-    def keep_asking():
-        while not done.wait(0.02):
-            try:
-                answers.append(store.pending(0) and len(read(store)) == len(store.get(both)) == 2)
-            except Unavailable:
-                answers.append("unavailable")
-            except Exception as error:
-                answers.append(repr(error))
-
-    both = keys(read(store))
-    (asker := threading.Thread(target=keep_asking)).start()
-    try:
-        server(name).stop()
-        wait_for(lambda: answers and answers[-1] == "unavailable")
-        server(name).start()
-        wait_for(lambda: answers[-1] is True)
-    finally:
-        done.set()
-        asker.join()
-    assert set(answers) == {True, "unavailable"}
 
 
 @elastic

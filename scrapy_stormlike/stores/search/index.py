@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 FORMAT = 1
 PAGE = 1000
+MOST_HEADS = 100
 OVERWRITE = "overwrite"
 """In place of a version: whatever is stored."""
 _READY_SECONDS = 20
@@ -100,10 +101,10 @@ class Query:
     """Ascending, and ending in `id`."""
     after: tuple[Any, ...] | None = None
     limit: int = PAGE
+    offset: int = 0
+    """Matches to pass over. Not together with `after`."""
     narrowed: bool = False
     """Whether the user's native filter applies."""
-    broad: bool = False
-    """A hint that it matches very many documents."""
 
 
 class Index(ABC):
@@ -135,6 +136,13 @@ class Index(ABC):
     @abstractmethod
     def search(self, queries: Sequence[Query]) -> list[list[Hit]]:
         """The first hits of each query. No limit is above `PAGE`."""
+
+    @abstractmethod
+    def heads(self, query: Query, by: str) -> dict[str, tuple[int, list[Hit]]]:
+        """For each value in `query.among[by]` that has matches, their number and the first hits.
+
+        The query has no `after`, and its limit is at most `MOST_HEADS`.
+        """
 
     @abstractmethod
     def group(self, query: Query, by: str, limit: int = 10_000) -> dict[str, Group]:

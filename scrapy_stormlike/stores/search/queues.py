@@ -1,19 +1,20 @@
-"""Reading the heads of many hosts' queues in few searches.
+"""Reading the heads of many hosts' queues, at a cost that does not grow with the queues.
 
-A search costs as much as dozens of hits, and most hosts have few rows. So we count first, and
-fetch all the short queues with one search.
+A search costs as much as dozens of hits, so hosts that want a few rows each share one. An engine
+visits every match to sort it, so a long queue is searched only up to a horizon, a due time some
+thousands of rows in. It is searched as a whole only when that gives too few.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 from scrapy_stormlike.stores.base import Window
-from scrapy_stormlike.stores.search.index import Group, Hit, Index, Query, pages
+from scrapy_stormlike.stores.search.index import MOST_HEADS, Hit, Index, Query, pages
 
 _ORDER = ("due", "id")
-_WORTH_COUNTING = 4
-_SPARE_HITS = 20
+_NEVER = 2**62
 _LONG = 5000
 
 
@@ -22,71 +23,77 @@ class Queues:
 
     def __init__(self, index: Index) -> None:
         self._index = index
-        self._long: set[str] = set()
-        """Queues found too long to be worth counting again."""
+        self._horizons: dict[tuple[str, bool], int] = {}
 
     def read(self, windows: Sequence[Window]) -> list[list[Hit]]:
-        until = max(window.until for window in windows)
-        groups = self._count({window.host for window in windows}, until)
-        short = {
-            n: window
-            for n, window in enumerate(windows)
-            if window.host in groups and groups[window.host].size <= window.limit + _SPARE_HITS
-        }
-        queues = self._whole({w.host for w in short.values() if groups[w.host].size}, until)
-        found = {n: _cut(queues.get(window.host, []), window) for n, window in short.items()}
-        others = {
-            n: _query(w, w.host in self._long) for n, w in enumerate(windows) if n not in short
-        }
-        found |= zip(others, self._index.first(list(others.values())), strict=True)
+        found = dict(self._read_together(windows))
+        others = {n: _query(window) for n, window in enumerate(windows) if n not in found}
+        found |= zip(others, self._read_apart(list(others.values())), strict=True)
         return [found[n] for n in range(len(windows))]
 
     def earliest(self, hosts: Collection[str]) -> dict[str, int | None]:
-        dues = {host: group.due for host, group in self._count(hosts, None).items()}
-        others = [host for host in hosts if host not in dues]
-        queries = [
-            Query(
-                {"queue": host},
-                between={"due": (None, None)},
-                sort=_ORDER,
-                limit=1,
-                broad=host in self._long,
-            )
-            for host in others
-        ]
-        for host, hits in zip(others, self._index.search(queries), strict=True):
+        dues: dict[str, int | None] = {}
+        long = [host for host in hosts if (host, True) in self._horizons]
+        for page in pages(set(hosts).difference(long)):
+            query = Query({}, among={"queue": page}, between={"due": (None, None)})
+            dues |= {host: group.due for host, group in self._index.group(query, "queue").items()}
+        firsts = [replace(_query(Window(host, _NEVER, 1)), narrowed=False) for host in long]
+        for host, hits in zip(long, self._read_apart(firsts), strict=True):
             dues[host] = hits[0].position[0] if hits else None
         return dues
 
-    def _count(self, hosts: Collection[str], until: int | None) -> dict[str, Group]:
-        """The hosts that it pays to count."""
-        wanted = [host for host in hosts if host not in self._long]
-        if len(wanted) < _WORTH_COUNTING:
-            return {}
-        groups = dict.fromkeys(wanted, Group(0, None))
-        for page in pages(wanted):
-            query = Query({}, among={"queue": page}, between={"due": (None, until)})
-            groups |= self._index.group(query, "queue")
-        self._long.update(host for host, group in groups.items() if group.size > _LONG)
-        return groups
+    def _read_together(self, windows: Sequence[Window]) -> Iterator[tuple[int, list[Hit]]]:
+        """The number and rows of each window that a shared search answers."""
+        alike: dict[tuple[int | None, int, int], list[int]] = {}
+        for n, window in enumerate(windows):
+            is_long = (window.host, window.after is None) in self._horizons
+            if 0 < _depth(window) <= MOST_HEADS and not is_long:
+                start = window.after[0] if window.after else None
+                alike.setdefault((start, window.until, _depth(window).bit_length()), []).append(n)
+        for (start, until, _), numbers in alike.items():
+            for page in pages(numbers, 100) if len(numbers) > 1 else ():
+                query = Query(
+                    {},
+                    among={"queue": {windows[n].host for n in page}},
+                    between={"due": (start, until)},
+                    sort=_ORDER,
+                    limit=max(_depth(windows[n]) for n in page),
+                    narrowed=True,
+                )
+                heads = self._index.heads(query, "queue")
+                for n in page:
+                    size, hits = heads.get(windows[n].host, (0, []))
+                    rows = _cut(hits, windows[n])
+                    if size == len(hits) or (len(rows) == windows[n].limit and size <= _LONG):
+                        yield n, rows
 
-    def _whole(self, hosts: Collection[str], until: int) -> dict[str, list[Hit]]:
-        queues: dict[str, list[Hit]] = {host: [] for host in hosts}
-        for page in pages(hosts):
-            query = Query(
-                {},
-                among={"queue": page},
-                between={"due": (None, until)},
-                sort=("queue", *_ORDER),
-                narrowed=True,
-            )
-            for hits in self._index.find(query):
-                for hit in hits:
-                    queues[hit.position[0]].append(hit._replace(position=hit.position[1:]))
-        return queues
+    def _read_apart(self, queries: list[Query]) -> list[list[Hit]]:
+        near = [self._within_horizon(query) for query in queries]
+        found = self._index.first(near)
+        scouts = {}
+        for n, query in enumerate(queries):
+            if len(found[n]) < query.limit:
+                self._horizons.pop(_part(query), None)
+                if near[n] is not query:
+                    [found[n]] = self._index.first([query])
+            if len(found[n]) == query.limit > 0 and _part(query) not in self._horizons:
+                rest = {"due": (found[n][-1].position[0], query.between["due"][1])}
+                scouts[_part(query)] = replace(
+                    query, between=rest, after=None, offset=_LONG, limit=1
+                )
+        for part, hits in zip(scouts, self._index.search(list(scouts.values())), strict=True):
+            if hits:
+                self._horizons[part] = hits[0].position[0]
+        return found
+
+    def _within_horizon(self, query: Query) -> Query:
+        horizon = self._horizons.get(_part(query), _NEVER)
+        if query.between["due"][1] <= horizon:
+            return query
+        return replace(query, between={"due": (None, horizon)})
 
 
-def _query(window: Window, broad: bool) -> Query:
+def _query(window: Window) -> Query:
     return Query(
         {"queue": window.host},
         unless={"id": window.skip},
@@ -94,16 +101,22 @@ def _query(window: Window, broad: bool) -> Query:
         sort=_ORDER,
         after=window.after,
         limit=window.limit,
-        broad=broad,
         narrowed=True,
     )
 
 
-def _cut(queue: list[Hit], window: Window) -> list[Hit]:
+def _part(query: Query) -> tuple[str, bool]:
+    """A continuous crawl reads each queue in two places: from its start, and further in."""
+    return query.equal["queue"], query.after is None
+
+
+def _depth(window: Window) -> int:
+    return window.limit + len(window.skip)
+
+
+def _cut(hits: list[Hit], window: Window) -> list[Hit]:
     return [
         hit
-        for hit in queue
-        if hit.position[0] <= window.until
-        and (window.after is None or hit.position > window.after)
-        and hit.id not in window.skip
+        for hit in hits
+        if (window.after is None or hit.position > window.after) and hit.id not in window.skip
     ][: window.limit]

@@ -172,8 +172,11 @@ class SearchStore(Store):
         groups = self._index.group(due, "queue")
         hosts = self._hosts.get(groups)
         awake = [id for id in groups if id not in hosts or not hosts[id].parked]
-        samples = self._index.search([Query({"queue": id}, limit=1) for id in awake])
-        names = [self._row(hits[0]).host for hits in samples if hits]
+        names = [
+            self._row(hits[0]).host
+            for page in pages(awake)
+            for _, hits in self._index.heads(Query({}, {"queue": page}, limit=1), "queue").values()
+        ]
         self._hosts.wake({name: groups[self._hosts.id(name)].due for name in names})
         return bool(names)
 
