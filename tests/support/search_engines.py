@@ -93,6 +93,8 @@ class OpenSearch(SearchEngine):
             f"-Ehttp.port={self.port}",
             f"-Etransport.port={free_port()}",
             "-Ecluster.routing.allocation.disk.threshold_enabled=false",
+            # With this collector, garbage alone would trip the breaker.
+            "-Eindices.breaker.total.use_real_memory=false",
         ]
 
     def healthy(self):
