@@ -67,6 +67,8 @@ def domain_of(host: str, *, private: bool = False) -> str:
 
     With `private`, suffixes such as github.io count too, so that their tenants stay apart.
     """
+    if host[-1:].isdigit():
+        return host  # An address, for which the list need not be loaded.
     parts = _suffix_list().extract_str(host, include_psl_private_domains=private)
     return f"{parts.domain}.{parts.suffix}" if parts.domain and parts.suffix else host
 

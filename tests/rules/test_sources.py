@@ -108,6 +108,7 @@ def test_a_wrapper_needs_a_server_and_a_command_needs_its_answer(wrapper, web):
 
 
 @pytest.mark.servers
+@pytest.mark.xdist_group("opensearch")
 def test_a_wrapper_follows_its_document(wrapper, server):
     from scrapy_stormlike.clients.elasticsearch import ElasticsearchClient
 
