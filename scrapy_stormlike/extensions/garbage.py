@@ -13,7 +13,8 @@ from scrapy_stormlike.settings.crawl import TUNE_GC
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
 
-_THRESHOLDS = (20_000, 5, 5)
+# Much more would let dead pages pile up, since a parsed page is large but few objects.
+_THRESHOLDS = (7_000, 5, 5)
 
 
 class GarbageTuner:

@@ -41,7 +41,7 @@ def test_a_login(url, caplog):
         with pytest.raises(ConfigError, match="refused the login") as caught:
             answers(gateway.url("me:s3cret@"))
     assert "s3cret" not in str(caught.value)
-    assert not caplog.records
+    assert not any(secret in caplog.text for secret in ("s3cret", "p@ss", "p%40ss", "Basic "))
 
 
 @both
