@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 _YAML_TAG = "tag:yaml.org,2002:"
 _PLACEHOLDER = re.compile(r"\$\{[\w.-]+\}")
+_NO_BREAK_AFTER_KEY = re.compile(r"^( *[\w.=-]+:)\xa0", re.M)
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _PASSWORD = re.compile(r"pass(word)?$", re.I)
 _SECRET = re.compile(r"pass|user|api_key|connection$|proxy$|headers|address|url$|\.ws$", re.I)
@@ -106,7 +107,8 @@ class _File(yaml.SafeLoader):
         self._depth = self._values = 0
         # YAML forbids a tab even where nobody can see it.
         lines = [line.rstrip() for line in resources.read_text(file, limit=MAX_SIZE).split("\n")]
-        text = "\n".join(lines)
+        # Lines pasted from a web page bring no-break spaces.
+        text = _NO_BREAK_AFTER_KEY.sub(r"\1 ", "\n".join(lines))
         if control := self.NON_PRINTABLE.search(text):
             line = text.count("\n", 0, control.start()) + 1
             raise ConfigError(f"{file}, line {line}: there is a control character. Remove it.")

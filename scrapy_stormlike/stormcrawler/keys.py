@@ -163,7 +163,9 @@ RULES = {
         Rule("status.updater.{use.cache,cache.spec}", crawl.SEEN_CACHE_SIZE,
              crawling.seen_cache_size, "Of the spec, only maximumSize counts."),
         Rule("{opensearch,es}.status.filterQuery", connections.ELASTICSEARCH_FILTER_QUERY,
-             servers.filter_query, "Terms on the partition key and on metadata are translated."),
+             servers.filter_query,
+             "The status must be on such a server. Terms on the partition key and on metadata are "
+             "translated."),
         Rule("opensearch.{status.,indexer.,metrics.,config.,}socket.timeout",
              connections.SERVER_TIMEOUT, values.timeout_ms, "One value serves all roles."),
         Rule("opensearch.{indexer.,status.,metrics.,config.,}compression",

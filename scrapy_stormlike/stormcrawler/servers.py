@@ -12,7 +12,9 @@ from urllib.parse import parse_qsl, quote, urlsplit
 
 import certifi
 
+from scrapy_stormlike.settings.crawl import STATUS_URL
 from scrapy_stormlike.settings.declare import Kind, mapping, strings, text
+from scrapy_stormlike.settings.filters import SEARCH_SCHEMES
 from scrapy_stormlike.stormcrawler import values
 from scrapy_stormlike.stormcrawler.conf import Conf, Entry
 from scrapy_stormlike.stormcrawler.crawling import login
@@ -67,6 +69,20 @@ def metrics_url(conf: Conf) -> str | None:
 def rules_url(conf: Conf) -> str | None:
     found = _locate(conf, "config")
     return found[1].url(found[1].name) if found else None
+
+
+def filter_query(conf: Conf) -> list[str] | None:
+    if not (entry := conf.take(*(f"{prefix}.status.filterQuery" for prefix in _ENGINES))):
+        return None
+    queries = entry.read(_queries)
+    own = conf.settings.get(STATUS_URL.full_name)
+    store = status_url(conf) if own is None else own
+    if any(queries) and not str(store).strip().lower().startswith(SEARCH_SCHEMES):
+        conf.remarks[entry] = (
+            "The status is not in Elasticsearch or OpenSearch, so the query holds no URL back. "
+            "STORMLIKE_FETCH_ONLY works on every store."
+        )
+    return queries
 
 
 def _locate(conf: Conf, role: str) -> tuple[Entry, Location] | None:
@@ -181,7 +197,7 @@ _database = Kind(
 )
 
 table = Kind("name", _name.hint, lambda value: f"{_OURS}_{_read_name(value).lower()}")
-filter_query = Kind(
+_queries = Kind(
     "query",
     "terms such as status:ERROR or metadata.key:value, or STORMLIKE_ELASTICSEARCH_FILTER_QUERY",
     lambda value: [_TERM.sub(_translate_term, query) for query in values.listed.read(value)],

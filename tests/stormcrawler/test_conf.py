@@ -169,6 +169,24 @@ def test_filter_queries_are_put_in_our_fields(read):
     ] == ["-(host:a.example)", r'metadata:"a.b=c d" AND metadata:e\=f* url:"x:y"']
 
 
+@pytest.mark.parametrize(
+    ("server", "own", "is_reported"),
+    [
+        ("es.status.addresses: a", None, False),
+        ("", "opensearch+http://a/b", False),
+        ("", None, True),
+        ("solr.status.url: http://a/solr/status", None, True),
+        ("es.status.addresses: a", "sqlite:///a.db", True),
+    ],
+)
+def test_a_filter_query_is_reported_where_the_store_ignores_it(tmp_path, server, own, is_reported):
+    (file := tmp_path / "conf.yaml").write_text(f"es.status.filterQuery: -key:a\n{server}")
+    settings = {"STORMLIKE_STATUS_URL": own} if own else {}
+    result = translate([str(file)], settings, settings.__contains__, ready_made=True)
+    why = reasons(result).get("es.status.filterQuery", "")
+    assert ("STORMLIKE_FETCH_ONLY" in why) == is_reported
+
+
 def test_unset_keys_take_stormcrawlers_defaults(read):
     expected = {
         "DOWNLOAD_DELAY": 1,
@@ -295,7 +313,8 @@ def test_bombs_and_huge_files_are_refused(read, form):
 
 def test_a_file_as_people_save_it_reads_the_same(read):
     clean = "config:\n  fetcher.queue.mode: byIP\n  sitemap.discovery: true\n"
-    messy = "---\n\nconfig: \t\n  Fetcher.Queue.Mode: BYIP\t\n\n  <<: {sitemap.discovery: 'TRUE'}"
+    messy = "---\n\nconfig: \t\n  Fetcher.Queue.Mode:\xa0BYIP\t\n\n"
+    messy += "  <<: {sitemap.discovery: 'TRUE'}"
     for encoding in ("utf-8-sig", "utf-16"):
         result = read(messy.replace("\n", "\r\n").encode(encoding))
         assert (effective(result), result.notices) == (effective(read(clean)), {})
