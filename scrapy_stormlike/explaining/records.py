@@ -157,6 +157,8 @@ class Explainer:
             return "it was written, but the index no longer has it (requeue it)"
         if row is None or row.status is Status.DISCOVERED:
             return "it has not been fetched"
+        if row.cause == "robots.txt":
+            return "robots.txt forbids it"
         if row.status is not Status.FETCHED:
             return "it is a redirect" if row.status is Status.REDIRECTION else "its visit failed"
         if flag(row.metadata, "isSitemap") or flag(row.metadata, "isFeed"):

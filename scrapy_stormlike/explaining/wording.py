@@ -46,8 +46,10 @@ def facts(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
         if report["redirects_to"]:
             yield "Redirects to", report["redirects_to"]
         yield "Found on", "it is a seed" if report["seed"] else report["found_on"] or "not recorded"
-        yield "Last fetch", _when(report["last_fetch"])
-        yield "Next fetch", "due now" if report["due"] else _when(report["next_fetch"])
+        # What robots.txt forbids is only checked against it again, and no request is sent.
+        step = "check" if report["cause"] == "robots.txt" else "fetch"
+        yield f"Last {step}", _when(report["last_fetch"])
+        yield f"Next {step}", "due now" if report["due"] else _when(report["next_fetch"])
     else:
         yield "Status", "not in the status store"
     if paused := _pause(report):

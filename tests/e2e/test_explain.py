@@ -89,6 +89,12 @@ def test_each_fate_has_its_sentence(crawl, path, expected):
     )
 
 
+def test_a_url_that_robots_txt_forbids_is_not_said_to_have_been_fetched(crawl):
+    told = crawl.explain(crawl.site.url("/private/x"))[1]
+    assert "Last check" in told and "Last fetch" not in told
+    assert told["Indexed"] == "no: robots.txt forbids it"
+
+
 def test_the_rejecting_filter_and_rule_are_named(crawl):
     url = crawl.site.url
     assert "-/archive/" in crawl.explain(url("/archive/1"))[0]
