@@ -68,6 +68,8 @@ def supervise(count: int, tick: Callable[[], None]) -> None:
                 print(f"Worker {worker.pid} was killed. Starting another.", file=sys.stderr)
                 restarts.append(time.monotonic())
                 workers.append(_start())
+                if stopping:  # The signal came while it was being started.
+                    stop()
             else:
                 failed = True
                 stop()

@@ -6,6 +6,7 @@ import asyncio
 import time
 from typing import TYPE_CHECKING, Self
 
+from scrapy import signals
 from scrapy.exceptions import IgnoreRequest
 
 from scrapy_stormlike._internals.engine import download_slot, is_closing
@@ -60,6 +61,8 @@ class Politeness:
         self._cut_longer = politeness.MAX_CRAWL_DELAY_FORCE(settings)
         self._sent: dict[Request, tuple[str, Pace, float]] = {}
         self._lines: dict[str, tuple[asyncio.Lock, asyncio.Event]] = {}
+        self._last_bytes: dict[Request, float] = {}
+        self._times_bytes = False
         self._swept_at = time.monotonic()
 
     @property
@@ -127,18 +130,27 @@ class Politeness:
             if pace.delay < min(delay, slot.delay):
                 slot.delay = pace.delay
                 slot.close()  # This only cancels its timer, which was set for the longer delay.
+        if pace.delay and not self._times_bytes:
+            self._times_bytes = True
+            self._crawler.signals.connect(self._note_bytes, signals.bytes_received)
         now = time.monotonic()
         pace.note_sent(now)
         self._sent[request] = (name, pace, now)
         if now - self._swept_at > _SWEEP_EVERY:
             self._sweep(now)
 
-    def note_end(self, request: Request) -> None:
+    def _note_bytes(self, request: Request) -> None:
+        if request in self._sent:
+            self._last_bytes[request] = time.monotonic()
+
+    def note_end(self, request: Request, *, answered: bool = False) -> None:
         """The request is no longer in flight, if it ever was."""
         if (sent := self._sent.pop(request, None)) is None:
             return
         name, pace, at = sent
-        pace.note_answered(at, time.monotonic())
+        # On a busy loop an answer gets here well after its last bytes, and would stretch the delay.
+        last_bytes = self._last_bytes.pop(request, None)
+        pace.note_answered(at, last_bytes if answered and last_bytes else time.monotonic())
         if (slot := self._downloader.slots.get(request.meta.get(_SLOT, ""))) is not None:
             pace.throttle = slot.delay if slot.delay != self.pacer.slot_limits(name)[0] else 0
         if name in self._lines:
@@ -192,7 +204,7 @@ class PolitenessMiddleware:
         return (Postponed if is_robots_txt else IgnoreRequest)(f"{name} is not due for a while.")
 
     def process_response(self, request: Request, response: Response) -> Response:
-        self._politeness.note_end(request)
+        self._politeness.note_end(request, answered=True)
         return response
 
     def process_exception(self, request: Request, exception: Exception) -> None:
