@@ -76,12 +76,12 @@ class Dispatcher:
             queue = self.queues[name] = HostQueue(name, self.pacer.pace(name))
         return queue
 
+    def uncommitted(self) -> int:
+        return len(self.group.finished) + len(self.writing.finished)
+
     def is_full(self) -> bool:
-        group, writing = self.group, self.writing
-        return (
-            len(group.finished) + len(writing.finished) >= self._max_unstored
-            or len(group.found) + len(writing.found) >= _MAX_UNSTORED_ROWS
-        )
+        rows = len(self.group.found) + len(self.writing.found)
+        return self.uncommitted() >= self._max_unstored or rows >= _MAX_UNSTORED_ROWS
 
     def is_busy(self) -> bool:
         return bool(self.starting or self.open_tickets or self.group or self.writing)

@@ -8,11 +8,19 @@ class SeenCache:
 
     def __init__(self, size: int) -> None:
         self._half = size // 2
+        self.hits = 0
         self._new: set[str] = set()
         self._old: set[str] = set()
 
     def __contains__(self, item: object) -> bool:
-        return item in self._new or item in self._old
+        if item in self._new or item in self._old:
+            self.hits += 1
+            return True
+        return False
+
+    @property
+    def size(self) -> int:
+        return len(self._new) + len(self._old)
 
     def add(self, item: str) -> None:
         if len(self._new) >= self._half:

@@ -181,6 +181,7 @@ class Frontier:
             for ticket in group.finished
             if not ticket.per_process and not (ticket.handed_back and ticket.in_memory)
         ]
+        began = time.monotonic()
         await self._link.call(
             lambda store: group.write(store, transitions, schedule, self.seeds, owned)
         )
@@ -193,6 +194,9 @@ class Frontier:
         visited = Counter(t.status for t in group.finished if not t.handed_back)
         self.me.visits += visited.total()
         self._stats.inc_value("stormlike/store/commits")
+        self._stats.inc_value("stormlike/store/commit_ms", round(1000 * (time.monotonic() - began)))
+        self._stats.inc_value("stormlike/store/known", len(group.found) - len(group.added))
+        self._stats.inc_value("stormlike/seen/misses", len(group.found))
         self._stats.inc_value("stormlike/status/DISCOVERED", len(group.added))
         for status, count in visited.items():
             self._stats.inc_value(f"stormlike/status/{status}", count)
@@ -273,6 +277,9 @@ class Frontier:
 
     def _report(self) -> None:
         self._stats.set_value("stormlike/buffer/urls", self.buffered())
+        self._stats.set_value("stormlike/buffer/uncommitted", self.dispatcher.uncommitted())
+        self._stats.set_value("stormlike/buffer/seen", self.seen.size)
+        self._stats.set_value("stormlike/seen/hits", self.seen.hits)
         self._stats.set_value("stormlike/buffer/hosts", len(self.supply.owned))
         self._stats.set_value("stormlike/buffer/in_flight", self.dispatcher.open_tickets)
 

@@ -123,6 +123,8 @@ def test_the_sink_and_the_history_agree_with_what_the_site_saw(project, web):
         "fetch/queue_ms",
         "sitemaps/time_ms",
         "store/commits",
+        "seen/misses",
+        "buffer/seen",
         "index/bulks",
     ]:
         assert found[name] > 0, name
