@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from scrapy import signals
 
@@ -52,40 +52,44 @@ class Document(_Origin):
         visit.page = _parser(crawler).parse(
             response.url, response.body, _headers(response), visit.metadata
         )
-        return cls.from_page(visit.page, visit)._with_language(crawler)
+        return document_of(cls, visit.page, visit)._with_language(crawler)
 
     @classmethod
     async def from_response_async(cls, response: Response, crawler: Crawler | None = None) -> Self:
         """As `from_response`, but the crawl goes on while a slow file is read."""
         crawler = crawler or crawler_of(response)
         visit = await _parsed_visit(response, crawler)
-        return cls.from_page(visit.page, visit)._with_language(crawler)
-
-    @classmethod
-    def from_page(cls, page: Page, visit: Visit | None = None) -> Self:
-        document = cls(page.url, page.content_type, page.title, page.text, None, page.metadata)
-        document.page, document.visit = page, visit
-        return document
-
-    def detect_language(self, threshold: float | None = None) -> None:
-        """Set `lang`, and the metadata of that name, unless either is set already."""
-        if self.lang:
-            return
-        self.lang = first(self.metadata, "lang")
-        if not self.lang and (languages := detect(self.text, threshold)):
-            self.lang, self.metadata["lang"] = languages[0], languages
+        return document_of(cls, visit.page, visit)._with_language(crawler)
 
     def _with_language(self, crawler: Crawler | None) -> Self:
         settings: Source = {} if crawler is None else crawler.settings
         if DETECT_LANGUAGE(settings):
-            self.detect_language(LANGUAGE_THRESHOLD(settings))
+            set_language(self, LANGUAGE_THRESHOLD(settings))
         return self
+
+
+D = TypeVar("D", bound=Document)
+
+
+def document_of(kind: type[D], page: Page, visit: Visit | None = None) -> D:
+    document = kind(page.url, page.content_type, page.title, page.text, None, page.metadata)
+    document.page, document.visit = page, visit
+    return document
+
+
+def set_language(document: Document, threshold: float | None) -> None:
+    """Set `lang`, and the metadata of that name, unless either is set already."""
+    if document.lang:
+        return
+    document.lang = first(document.metadata, "lang")
+    if not document.lang and (languages := detect(document.text, threshold)):
+        document.lang, document.metadata["lang"] = languages[0], languages
 
 
 async def parse_response(response: Response, crawler: Crawler) -> Document:
     """The response's document, whose language is left to the pipeline. Raises ParseError."""
     visit = await _parsed_visit(response, crawler)
-    return Document.from_page(visit.page, visit)
+    return document_of(Document, visit.page, visit)
 
 
 async def _parsed_visit(response: Response, crawler: Crawler | None) -> Visit:

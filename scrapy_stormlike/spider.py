@@ -11,10 +11,10 @@ from scrapy.settings import SETTINGS_PRIORITIES
 from scrapy.spidermiddlewares.httperror import HttpError
 from scrapy.utils.misc import load_object
 
+from scrapy_stormlike.batching import batches
 from scrapy_stormlike.document import Document, parse_response
 from scrapy_stormlike.errors import ConfigError, ParseError
 from scrapy_stormlike.filtering import parse_filters
-from scrapy_stormlike.frontier.writes import batches
 from scrapy_stormlike.runtime import Runtime, visit_of
 from scrapy_stormlike.seeds import find_sources, read_seeds, split_sources
 

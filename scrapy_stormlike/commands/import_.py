@@ -13,11 +13,11 @@ from dataclasses import asdict, dataclass, field
 from itertools import tee
 from pathlib import Path
 
+from scrapy_stormlike.batching import batches
 from scrapy_stormlike.commands.context import Context
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.frontier.seeding import SeedHosts, name_queues, quick_queue_namer
 from scrapy_stormlike.frontier.transfer import exported_crawl, import_lines
-from scrapy_stormlike.frontier.writes import batches
 from scrapy_stormlike.model import Row, Status
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.stores.base import Store

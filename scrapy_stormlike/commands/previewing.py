@@ -11,7 +11,7 @@ from scrapy.http import Response
 from scrapy.settings import Settings
 
 from scrapy_stormlike.addon.oneoff import run_one_off
-from scrapy_stormlike.document import Document, parse_response
+from scrapy_stormlike.document import Document, document_of, parse_response, set_language
 from scrapy_stormlike.errors import StormlikeError
 from scrapy_stormlike.filtering import parse_filters, url_filters
 from scrapy_stormlike.frontier.seeding import SeedHosts
@@ -81,10 +81,10 @@ async def _examine(
     runtime, settings = Runtime.of(crawler), crawler.settings
     document = await parse_response(response, crawler)
     page = filter_document(document, runtime.shared(parse_filters))
-    result = Preview(document, [Document.from_page(part) for part in page.subdocuments])
+    result = Preview(document, [document_of(Document, part) for part in page.subdocuments])
     if DETECT_LANGUAGE(settings):
         for each in [document, *result.subdocuments]:
-            each.detect_language(LANGUAGE_THRESHOLD(settings))
+            set_language(each, LANGUAGE_THRESHOLD(settings))
     chain = runtime.shared(url_filters)
     chain.on_rejection = lambda url, rejection: result.rejected.append((url, rejection))
     result.outlinks = _links(page, Outlinks(settings, chain, seeds, allowed_domains), settings)

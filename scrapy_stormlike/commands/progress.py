@@ -16,6 +16,7 @@ from scrapy.utils.asyncio import create_looping_call
 from scrapy_stormlike.commands.status import when
 from scrapy_stormlike.errors import Unavailable
 from scrapy_stormlike.model import Status
+from scrapy_stormlike.phrases import counted
 
 _CLEAR_LINE = "\r\x1b[K"
 _EVERY = 0.5
@@ -71,7 +72,7 @@ class Progress:
             f"{fetched:,} fetched ({fetched / (time.monotonic() - self._began):.1f}/s)",
             f"{_visits(stats, Status.DISCOVERED):,} found",
             f"{_visits(stats, Status.FETCH_ERROR, Status.ERROR):,} failed",
-            f"{stats.get('stormlike/buffer/hosts', 0):,} hosts",
+            counted(stats.get("stormlike/buffer/hosts", 0), "host"),
         )
 
     def show_store(self, read: Callable[[], dict[str, Any]]) -> None:

@@ -19,6 +19,7 @@ from scrapy_stormlike.indexers.base import Indexer, Ref
 from scrapy_stormlike.indexers.claims import Claim, apply
 from scrapy_stormlike.indexers.receipts import Receipt
 from scrapy_stormlike.model import Row
+from scrapy_stormlike.phrases import counted
 from scrapy_stormlike.settings.indexing import INDEX_URL
 from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.stores.base import Store
@@ -135,8 +136,8 @@ def _lines(report: _Report, *, held: bool) -> Iterator[str]:
         yield f"... and {report.urls - len(report.examples):,} more"
     for reason, count in Counter(report.reasons).most_common():
         yield f"{count:>8,}  {reason}"
-    what = f"{report.documents:,} indexed documents"
-    what = f"{what} of {report.urls:,} URLs" if held else f"{report.urls:,} URLs and {what}"
+    documents, urls = counted(report.documents, "indexed document"), counted(report.urls, "URL")
+    what = f"{documents} of {urls}" if held else f"{urls} and {documents}"
     hosts = ", ".join(report.braked_hosts)
     if not report.urls:
         yield "The brake holds no deletions." if held else "The rules reject no stored URL."

@@ -18,6 +18,7 @@ from scrapy_stormlike.commands.context import Context
 from scrapy_stormlike.commands.replaying import ReplaySpider, offline
 from scrapy_stormlike.errors import ConfigError, StormlikeError
 from scrapy_stormlike.frontier.link import StoreLink
+from scrapy_stormlike.phrases import counted
 from scrapy_stormlike.settings.indexing import INDEX_URL
 from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.urls import redact
@@ -98,7 +99,8 @@ def _replay(context: Context, settings: Settings, entries: list[Entry]) -> Count
 
 
 def _lines(result: dict[str, Any]) -> Iterator[str]:
-    yield f"Replayed {result['documents']:,} documents from {result['files']:,} files."
+    documents, files = counted(result["documents"], "document"), counted(result["files"], "file")
+    yield f"Replayed {documents} from {files}."
     yield from (f"{result[name]:>9,} {why}" for name, why in _SKIPPED.items() if result[name])
     if result["index"]:
         yield f"The index is {result['index']}"

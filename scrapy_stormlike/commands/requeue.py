@@ -3,10 +3,11 @@
 import argparse
 import re
 
+from scrapy_stormlike.batching import batches
 from scrapy_stormlike.commands.context import Context
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.frontier.seeding import queue_namer
-from scrapy_stormlike.frontier.writes import batches, modify
+from scrapy_stormlike.frontier.writes import modify
 from scrapy_stormlike.model import Row, Status
 from scrapy_stormlike.policy.transitions import requeued
 from scrapy_stormlike.urls import host_of

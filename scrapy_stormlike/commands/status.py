@@ -6,6 +6,7 @@ from typing import Any
 
 from scrapy_stormlike.commands.context import Context
 from scrapy_stormlike.frontier.overview import overview
+from scrapy_stormlike.phrases import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -60,4 +61,5 @@ def _lines(state: dict[str, Any]) -> Iterator[str]:
     yield f"\nWorkers: {len(state['workers'])}"
     for worker in state["workers"]:
         doing = "busy" if worker["busy"] else "idle"
-        yield f"  {worker['name']}  {doing}, {worker['hosts']:,} hosts, {worker['visits']:,} visits"
+        hosts, visits = counted(worker["hosts"], "host"), counted(worker["visits"], "visit")
+        yield f"  {worker['name']}  {doing}, {hosts}, {visits}"

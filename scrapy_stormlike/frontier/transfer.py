@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from scrapy_stormlike.batching import batches
 from scrapy_stormlike.errors import StorageError
 from scrapy_stormlike.frontier.records import is_transient
-from scrapy_stormlike.frontier.writes import batches
 from scrapy_stormlike.model import Metadata, Row, Status, iso
 from scrapy_stormlike.stores.base import Store
 from scrapy_stormlike.urls import redact

@@ -2,22 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
-from typing import TypeVar
 
 from scrapy_stormlike.model import Row
 from scrapy_stormlike.policy.transitions import Schedule, Transitions
 from scrapy_stormlike.stores.base import Store
-
-T = TypeVar("T")
-
-
-def batches(items: Iterable[T], size: int = 1000) -> Iterator[list[T]]:
-    iterator = iter(items)
-    while batch := list(islice(iterator, size)):
-        yield batch
 
 
 def modify(store: Store, keys: Collection[str], change: Callable[[Row], Row | None]) -> list[Row]:

@@ -6,11 +6,11 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
+from scrapy_stormlike.batching import batches
 from scrapy_stormlike.clients.endpoint import Rejected
 from scrapy_stormlike.indexers.base import REFS_AT_ONCE, Entry, Indexer, Ref
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.settings.indexing import INDEX_PIPELINE
-from scrapy_stormlike.stores.encoding import batches
 
 MAX_INDICES = 200
 """Crawled text must not be able to fill a cluster with them."""

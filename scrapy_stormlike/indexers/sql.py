@@ -7,13 +7,13 @@ from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
+from scrapy_stormlike.batching import batches
 from scrapy_stormlike.clients.sql import connect
 from scrapy_stormlike.errors import StorageError
 from scrapy_stormlike.indexers.base import FORMAT, REFS_AT_ONCE, Entry, Fields, Indexer, Ref
 from scrapy_stormlike.indexers.text import tokens, unspaced
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.settings.indexing import INDEX_TABLE
-from scrapy_stormlike.stores.encoding import batches
 
 _COLUMNS = ("id", "suffix", "mark", "url", "title", "content", "other_text", "fields")
 _SEARCHED = ("title", "content", "other_text")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 from itemadapter import ItemAdapter
 from scrapy.exceptions import NotConfigured
 
-from scrapy_stormlike.document import Document
+from scrapy_stormlike.document import Document, set_language
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.parsing.language import detect
 from scrapy_stormlike.settings import parsing as declared
@@ -33,7 +33,7 @@ class LanguagePipeline:
 
     def process_item(self, item: Any) -> Any:
         if isinstance(item, Document):
-            item.detect_language(self._threshold)
+            set_language(item, self._threshold)
         elif self._text_fields and ItemAdapter.is_item(item):
             self._process_own(ItemAdapter(item))
         return item

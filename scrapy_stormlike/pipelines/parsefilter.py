@@ -8,7 +8,7 @@ from weakref import WeakSet
 from scrapy.exceptions import DropItem, NotConfigured
 
 from scrapy_stormlike._internals.items import send_item
-from scrapy_stormlike.document import Document
+from scrapy_stormlike.document import Document, document_of
 from scrapy_stormlike.errors import ParseError
 from scrapy_stormlike.filtering import parse_filters
 from scrapy_stormlike.parsing import Page
@@ -45,7 +45,7 @@ class ParseFilterPipeline:
             raise DropItem(str(error), log_level="DEBUG") from None
         for subdocument in page.subdocuments:
             self._subdocuments.add(subdocument)
-            await send_item(self._crawler, Document.from_page(subdocument))
+            await send_item(self._crawler, document_of(Document, subdocument))
         return item
 
 

@@ -14,6 +14,7 @@ from scrapy.statscollectors import StatsCollector
 from scrapy_stormlike.frontier.records import Profile, Run
 from scrapy_stormlike.identity import SQLITE
 from scrapy_stormlike.model import iso
+from scrapy_stormlike.phrases import counted
 from scrapy_stormlike.settings.declare import PREFIX
 from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.urls import redact
@@ -64,7 +65,7 @@ def skipped(crawl: str, run: Run, stats: StatsCollector, until: float = math.inf
         logger.warning(
             "This run skips %s that %s not due. The next is due at %s. To fetch them now, run: "
             "scrapy stormlike requeue --all --crawl %s",
-            "1 URL" if count == 1 else f"{count:,} URLs",
+            counted(count, "URL"),
             "is" if count == 1 else "are",
             iso(int(next_due)),
             shlex.quote(crawl),

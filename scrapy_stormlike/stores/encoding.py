@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Sequence
 from json.encoder import encode_basestring_ascii
 from secrets import randbits
-from typing import Any, TypeVar
+from typing import Any
 
 from scrapy_stormlike.errors import StorageError
 from scrapy_stormlike.model import Row
-
-T = TypeVar("T")
 
 encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _decoder = json.JSONDecoder()
@@ -42,13 +39,6 @@ def encode_metadata(rows: Sequence[Row]) -> list[str]:
 def new_version() -> int:
     """Random, so that what was deleted and stored again does not pass for unchanged."""
     return randbits(47)
-
-
-def batches(items: Iterable[T], size: int = 2500) -> Iterator[list[T]]:
-    """Parts small enough that nobody waits long while one is written."""
-    iterator = iter(items)
-    while batch := list(islice(iterator, size)):
-        yield batch
 
 
 def check_format(label: str, found: int, known: int) -> None:

@@ -7,13 +7,13 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from importlib.resources import files
 from typing import Any, Literal
 
+from scrapy_stormlike.batching import batches
 from scrapy_stormlike.clients.redis import connect, durability_warnings, translated
 from scrapy_stormlike.errors import StorageError
 from scrapy_stormlike.model import Row, Status
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.stores.base import Host, Lease, Store, Summary, Value, Window
 from scrapy_stormlike.stores.encoding import (
-    batches,
     check_format,
     decode,
     encode,

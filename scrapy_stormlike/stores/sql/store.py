@@ -12,11 +12,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, Literal, TypeVar
 
+from scrapy_stormlike.batching import batches
 from scrapy_stormlike.clients.sql import connect
 from scrapy_stormlike.model import Row, Status
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.stores.base import Host, Lease, Store, Summary, Value, Window
-from scrapy_stormlike.stores.encoding import batches, escape, unescape
+from scrapy_stormlike.stores.encoding import escape, unescape
 from scrapy_stormlike.stores.sql.counts import CountTable
 from scrapy_stormlike.stores.sql.hosts import HostRecord, HostTable
 from scrapy_stormlike.stores.sql.schema import NEVER, prepare
@@ -26,6 +27,7 @@ from scrapy_stormlike.stores.sql.values import ValueTable
 T = TypeVar("T")
 R = TypeVar("R")
 
+_ROWS_A_QUERY = 2500
 _WINDOWS_A_QUERY = 100
 _SMALL_HOST = 100_000
 # Every query here follows an index. Statistics lag behind a growing crawl, and mislead the planner.
@@ -54,7 +56,7 @@ class SqlStore(Store):
 
     def add(self, rows: Sequence[Row]) -> set[str]:
         known: set[str] = set()
-        for batch in batches(rows):
+        for batch in batches(rows, _ROWS_A_QUERY):
             names = {row.host for row in batch}
             self._hosts.create(names)
             known |= self._db.transaction(partial(self._add, batch, names))
@@ -68,7 +70,9 @@ class SqlStore(Store):
         return known
 
     def get(self, keys: Collection[str]) -> dict[str, Row]:
-        return {row.key: row for batch in batches(keys) for row in self._urls.get(batch)}
+        return {
+            row.key: row for batch in batches(keys, _ROWS_A_QUERY) for row in self._urls.get(batch)
+        }
 
     def update(self, rows: Sequence[Row]) -> set[str]:
         return set(self._in_batches(self._update, rows))
@@ -133,7 +137,7 @@ class SqlStore(Store):
                 yield from self._urls.scan(status, record.id)
                 continue
             # The host's own index is in order of `due`, which may change under a slow reader.
-            for keys in batches(self._urls.keys_of(record.id), 1000):
+            for keys in batches(self._urls.keys_of(record.id)):
                 yield from (row for row in self._urls.get(keys) if status in {None, row.status})
 
     def read(self, windows: Sequence[Window]) -> list[list[Row]]:
@@ -268,6 +272,6 @@ class SqlStore(Store):
         """Give each batch a transaction, and join the results."""
         return [
             result
-            for batch in batches(items)
+            for batch in batches(items, _ROWS_A_QUERY)
             for result in self._db.transaction(partial(work, batch))
         ]
