@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from scrapy_stormlike.parsefilters.base import FunctionFilter, ParseFilter, ParseFilterChain
+from scrapy_stormlike.parsefilters.base import FunctionFilter, ParseFilter
+from scrapy_stormlike.parsefilters.base import ParseFilterChain as ParseFilterChain
 from scrapy_stormlike.parsefilters.java import JAVA_CLASSES
 from scrapy_stormlike.parsefilters.ldjson import LdJsonFilter
 from scrapy_stormlike.parsefilters.markup import (
@@ -41,10 +42,8 @@ __all__ = [
     "LdJsonFilter",
     "LinkFilter",
     "ParseFilter",
-    "ParseFilterChain",
     "SignatureFilter",
     "XPathFilter",
-    "load_chain",
 ]
 
 _FAMILY = Family(
@@ -65,4 +64,4 @@ def load_chain(
     context = Context(settings, read_url)
     default = [DomainFilter, FormatFilter] if ready_made and not CONF(settings) else []
     filters = _FAMILY.load(context, default)
-    return ParseFilterChain(filters, _JSOUP_FAMILY.load(context, []), context.rule_files)
+    return ParseFilterChain(filters, _JSOUP_FAMILY.load(context, []), context._rule_files)

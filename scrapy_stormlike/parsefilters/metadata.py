@@ -161,7 +161,7 @@ class CollectionTagger(ParseFilter):
         self._key = self.key or COLLECTIONS_KEY(context.settings)
         if self.collections is None:
             file = self.file or COLLECTIONS_FILE(context.settings)
-            self._current = context.rule_file(file, _compile_collections, self.refresh)
+            self._current = context._rule_file(file, _compile_collections, self.refresh)
         else:
             self._current = Rules(_Collections(self.collections, lambda value: "collections"))
 

@@ -88,7 +88,7 @@ class DocumentReader:
         page.text = text if self._extract_text else ""
         # Lets the parse filters written for HTML find a document's title and text.
         title, text = html.escape(page.title), html.escape(text[: self._max_text])
-        page.markup = f"<title>{title}</title><body><p>{text}".encode()
+        page._markup = f"<title>{title}</title><body><p>{text}".encode()
 
 
 @cache

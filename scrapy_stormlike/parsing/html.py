@@ -41,9 +41,9 @@ class HtmlReader:
 
     def read(self, page: Page, markup: bytes, charset: str, robots: set[str]) -> None:
         """Fill in `page` from its UTF-8 `markup`, and add its directives to `robots`."""
-        page.markup, cut = defuse(markup)
+        page._markup, cut = defuse(markup)
         # Not `page.tree`, since extracting the text uses this one up.
-        tree = parse_visible(page.markup)
+        tree = parse_visible(page._markup)
         base = _base(tree, page.url)
         resolver = Resolver(base, charset)
         page.title = _title(tree)
@@ -57,9 +57,9 @@ class HtmlReader:
             anchors, capped = self._anchors(
                 tree, resolver, later, labelled and self._stores_anchors
             )
-            page.find_links = partial(outlinks, anchors)
+            page._find_links = partial(outlinks, anchors)
             if labelled and not self._stores_anchors:
-                page.find_labelled_links = partial(self._labelled, page.markup, resolver, later)
+                page._find_labelled_links = partial(self._labelled, page._markup, resolver, later)
             if capped:
                 page.metadata[TRUNCATED] = ["links"]
         if cut:

@@ -32,27 +32,28 @@ class Page:
     refresh: str | None = None
     """Where a prompt `<meta>` refresh leads, which makes the page a redirection."""
     subdocuments: list[Page] = field(default_factory=list)
-    markup: bytes | None = field(default=None, repr=False)
-    """The HTML behind `tree` and `dom`, as UTF-8."""
-    find_links: Callable[[Container[str]], list[Outlink]] | None = field(default=None, repr=False)
-    """Builds the outlinks, leaving out the URLs given."""
-    find_labelled_links: Callable[[], list[Outlink]] | None = field(default=None, repr=False)
-    """Builds them all with their anchor texts, where `find_links` spares itself those."""
     follow: bool = True
+    """Whether the outlinks are followed."""
     parse_ms: float = 0.0
+    _markup: bytes | None = field(default=None, repr=False)
+    """The HTML behind `tree` and `dom`, as UTF-8."""
+    _find_links: Callable[[Container[str]], list[Outlink]] | None = field(default=None, repr=False)
+    """Builds the outlinks, leaving out the URLs given."""
+    _find_labelled_links: Callable[[], list[Outlink]] | None = field(default=None, repr=False)
+    """Builds them all with their anchor texts, where `_find_links` spares itself those."""
 
     @cached_property
     def outlinks(self) -> list[Outlink]:
-        if self.find_labelled_links:
-            return self.find_labelled_links()
-        return self.find_links(()) if self.find_links else []
+        if self._find_labelled_links:
+            return self._find_labelled_links()
+        return self._find_links(()) if self._find_links else []
 
     def new_outlinks(self, known: Container[str]) -> list[Outlink]:
         """The outlinks to follow, without spending anything on `known` URLs."""
         if not self.follow:
             return []
-        if self.find_links and "outlinks" not in vars(self):
-            return self.find_links(known)
+        if self._find_links and "outlinks" not in vars(self):
+            return self._find_links(known)
         # A date can make a known URL due again.
         return [
             link
@@ -63,7 +64,7 @@ class Page:
     @cached_property
     def tree(self) -> LexborHTMLParser | None:
         """The page for CSS selectors."""
-        return None if self.markup is None else LexborHTMLParser(self.markup)
+        return None if self._markup is None else LexborHTMLParser(self._markup)
 
     @cached_property
     def dom(self) -> Any:

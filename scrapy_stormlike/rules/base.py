@@ -69,31 +69,31 @@ def checked(kind: Kind[T], name: str, value: Any) -> T:
 
 @dataclass
 class Context:
-    """What a filter can use while it is being opened."""
+    """What a filter can use while it is being opened. Only `settings` is for users' filters."""
 
     settings: Source
-    read_url: Callable[[str], str] | None = None
-    robots: Callable[[], Callable[[str], bool | None]] | None = None
+    _read_url: Callable[[str], str] | None = None
+    _robots: Callable[[], Callable[[str], bool | None]] | None = None
     """Gives the function that tells whether cached robots.txt rules allow a URL."""
-    chain_file: str | None = None
-    rule_files: list[RuleFile[Any]] = field(default_factory=list)
+    _chain_file: str | None = None
+    _rule_files: list[RuleFile[Any]] = field(default_factory=list)
 
-    def rule_file(
+    def _rule_file(
         self, name: object, compile_: Callable[[str, str], T], refresh: float | str | None
     ) -> Rules[T]:
         """Rules from a file or URL. `compile_` gets the text and a name for its errors."""
         location = str(name)
         if "://" not in location:
-            location = resources.locate(location, self.settings, near=self.chain_file)
+            location = resources.locate(location, self.settings, near=self._chain_file)
             text = resources.read_text(location)
-        elif self.read_url is None:
+        elif self._read_url is None:
             raise ConfigError(f"Rules cannot be read from {redact(location)} here.")
         else:
-            text = self.read_url(location)
+            text = self._read_url(location)
         if refresh is None:
             refresh = RULES_REFRESH(self.settings)
         file = RuleFile(str(name), location, text, compile_, refresh)
-        self.rule_files.append(file)
+        self._rule_files.append(file)
         return file
 
 

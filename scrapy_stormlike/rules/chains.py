@@ -70,7 +70,7 @@ class Family(Generic[F]):
         value = self.setting(context.settings)
         if isinstance(value, str):
             return self._load_file(value, context)
-        context = replace(context, chain_file=next(iter(CONF(context.settings)), None))
+        context = replace(context, _chain_file=next(iter(CONF(context.settings)), None))
         filters = []
         for number, entry in enumerate(default if value is None else value, 1):
             try:
@@ -85,7 +85,7 @@ class Family(Generic[F]):
         except ConfigError as error:
             raise ConfigError(f"{self.setting.full_name}: {error}") from None
         text = resources.read_text(file)
-        context = replace(context, chain_file=file)
+        context = replace(context, _chain_file=file)
         filters = []
         classes: list[Any] = []
         for entry in self._entries(parse_json(text, file), file):
@@ -121,8 +121,9 @@ class Family(Generic[F]):
                 self._build_java(java_name, params) if java_name else self._build(target, params)
             )
             built.name = label or java_name.rpartition(".")[2] or built.name or type(built).__name__
-            if inspect.iscoroutinefunction(getattr(built, "filter", None)):
-                raise TypeError("its filter method cannot be async")
+            for method in ("filter", "open"):
+                if inspect.iscoroutinefunction(getattr(built, method, None)):
+                    raise TypeError(f"its {method} method cannot be async")
             _check_fields(built)
             built.open(context)
         except StormlikeError:
@@ -164,15 +165,15 @@ class Family(Generic[F]):
         delegate = params.get("delegate")
         if not isinstance(delegate, Mapping):
             raise ConfigError('The wrapper needs a "delegate" with a class and params.')
-        inner = replace(context, rule_files=[])
+        inner = replace(context, _rule_files=[])
         built = self._open(delegate, inner)
-        if len(inner.rule_files) != 1:
+        if len(inner._rule_files) != 1:
             raise ConfigError(
                 "The delegate reads no rule file. Use FastURLFilter or CollectionTagger."
             )
-        file = inner.rule_files[0]
+        file = inner._rule_files[0]
         file.follow(_document_url(context.settings, file.name), params.get("refresh", 600))
-        context.rule_files.append(file)
+        context._rule_files.append(file)
         built.name = label or built.name
         return built
 

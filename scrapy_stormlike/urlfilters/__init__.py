@@ -8,7 +8,9 @@ from scrapy_stormlike.rules.base import Context
 from scrapy_stormlike.rules.chains import Family
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.settings.filters import URL_FILTERS
-from scrapy_stormlike.urlfilters.base import FunctionFilter, Rejection, URLFilter, UrlFilterChain
+from scrapy_stormlike.urlfilters.base import FunctionFilter, URLFilter
+from scrapy_stormlike.urlfilters.base import Rejection as Rejection
+from scrapy_stormlike.urlfilters.base import UrlFilterChain as UrlFilterChain
 from scrapy_stormlike.urlfilters.fast import FastFilter
 from scrapy_stormlike.urlfilters.java import JAVA_CLASSES
 from scrapy_stormlike.urlfilters.normalizer import Normalizer
@@ -34,15 +36,11 @@ __all__ = [
     "Normalizer",
     "RegexFilter",
     "RegexNormalizer",
-    "Rejection",
     "RepetitionFilter",
     "RobotsFilter",
     "SelfFilter",
     "SitemapFilter",
     "URLFilter",
-    "UrlFilterChain",
-    "load_chain",
-    "sets_own_scope",
 ]
 
 _FAMILY = Family(
@@ -65,7 +63,7 @@ def load_chain(
     """The configured chain. `filtering.current_url_filters` adds the rules that servers hold."""
     context = Context(settings, read_url, robots)
     filters = _FAMILY.load(context, [ExtensionFilter, RepetitionFilter] if ready_made else [])
-    return UrlFilterChain(filters, context.rule_files)
+    return UrlFilterChain(filters, context._rule_files)
 
 
 def sets_own_scope(settings: Source) -> bool:

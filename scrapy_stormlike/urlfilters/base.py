@@ -38,7 +38,7 @@ class URLFilter(Filter):
     """Whether URLs that are already stored pass `filter` too, with no source, before a fetch."""
 
     @property
-    def rewrites(self) -> bool:
+    def _rewrites(self) -> bool:
         """Whether it makes URLs that the filters before it could misjudge once they are stored."""
         return False
 
@@ -46,7 +46,7 @@ class URLFilter(Filter):
         """The URL to go on with, or True to keep it. None, False or `self.reject()` drops it."""
         raise NotImplementedError
 
-    def filter_stored(self, url: str, metadata: Metadata) -> Verdict:
+    def _filter_stored(self, url: str, metadata: Metadata) -> Verdict:
         """As `filter`, for a stored URL with its own metadata."""
         return self.filter(url, None, {})
 
@@ -116,12 +116,12 @@ class UrlFilterChain:
 
     def check_stored(self, url: str, metadata: Metadata) -> Rejection | None:
         """Why the current rules reject a stored URL, of those that need no source page."""
-        last_rewriter = max((i for i, f in enumerate(self.filters) if f.rewrites), default=0)
+        last_rewriter = max((i for i, f in enumerate(self.filters) if f._rewrites), default=0)
         for each in self.filters[last_rewriter:]:
             if not each.checks_stored:
                 continue
             try:
-                result = _interpret(each, url, each.filter_stored(url, metadata))
+                result = _interpret(each, url, each._filter_stored(url, metadata))
             except Exception as error:
                 result = self._failure(each, url, error)
             if isinstance(result, Rejection):

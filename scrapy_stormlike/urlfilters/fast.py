@@ -131,14 +131,14 @@ class FastFilter(URLFilter):
     def open(self, context: Context) -> None:
         if self.rules is None:
             file = self.file or FAST_FILTER_FILE(context.settings)
-            self._current = context.rule_file(file, _compile, self.refresh)
+            self._current = context._rule_file(file, _compile, self.refresh)
         else:
             self._current = Rules(_Scopes(self.rules, lambda value: "rules"))
 
     def filter(self, url: str, source_url: str | None, source_metadata: Metadata) -> Verdict:
         return self._judge(url, source_metadata)
 
-    def filter_stored(self, url: str, metadata: Metadata) -> Verdict:
+    def _filter_stored(self, url: str, metadata: Metadata) -> Verdict:
         return self._judge(url, None)
 
     def _judge(self, url: str, source_metadata: Metadata | None) -> Verdict:

@@ -33,7 +33,7 @@ class RegexFilter(URLFilter):
     def open(self, context: Context) -> None:
         self._has_kept = False
         if self.rules is None:
-            self._current = context.rule_file(self.file, self._compile_file, self.refresh)
+            self._current = context._rule_file(self.file, self._compile_file, self.refresh)
         else:
             self._current = Rules(self._compile(_numbered(self.rules)))
 
@@ -88,13 +88,13 @@ class RegexNormalizer(URLFilter):
 
     def open(self, context: Context) -> None:
         if self.rules is None:
-            self._current = context.rule_file(self.file, _compile_xml, self.refresh)
+            self._current = context._rule_file(self.file, _compile_xml, self.refresh)
         else:
             rules = [(place, *_pair(rule, place)) for place, rule in _numbered(self.rules)]
             self._current = Rules(_compile_rewrites(rules))
 
     @property
-    def rewrites(self) -> bool:
+    def _rewrites(self) -> bool:
         return bool(self._current.rules[1])
 
     def filter(self, url: str, source_url: str | None, source_metadata: Metadata) -> Verdict:

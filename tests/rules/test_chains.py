@@ -83,6 +83,11 @@ class Later(URLFilter):
         return url
 
 
+class OpensLater(NoWord):
+    async def open(self, context):
+        pass
+
+
 @pytest.mark.parametrize(
     ("filters", "message"),
     [
@@ -92,6 +97,7 @@ class Later(URLFilter):
         ([dict], "neither a URLFilter nor a plain function"),
         ([later], "neither a URLFilter nor a plain function"),
         ([Later], "cannot be async"),
+        ([OpensLater], "its open method cannot be async"),
         ([lambda a, b: a], r"must take \(url\)"),
         ([{"class": NoWord, "params": {"wrd": 1}}], "NoWord cannot be set up.*wrd"),
         ([{"class": NoWord, "word": 1}], 'Move word into "params"'),
@@ -124,6 +130,13 @@ def test_a_wrong_file_is_named_with_its_line(tmp_path, text, message):
     (tmp_path / "chain.json").write_text(text)
     with pytest.raises(ConfigError, match=rf"chain\.json.*{message}"):
         load(tmp_path / "chain.json")
+
+
+def test_a_filters_own_attributes_do_not_switch_off_stored_checks():
+    class Mirrors(NoWord):
+        rewrites = {"mirror.test": "a.test"}
+
+    assert load([no_cart, Mirrors]).check_stored("http://a.test/cart", {}) == Rejection("no_cart")
 
 
 def test_a_filter_that_raises_rejects_and_is_logged_once(caplog):
