@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from importlib import import_module
 
+from scrapy_stormlike.clients.urls import engine_of, shown
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.indexers.base import Indexer
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.settings.indexing import INDEX_URL
-from scrapy_stormlike.urls import redact
 
 _BACKENDS = {
     "sqlite": "sqlite.SqliteIndexer",
@@ -27,10 +27,10 @@ def open_indexer(url: str | None, settings: Source) -> Indexer:
     """The index at `url`. Nothing connects until it is used."""
     if not url:
         raise ConfigError(f"This crawl has no index. Set {INDEX_URL.full_name}.")
-    backend = _BACKENDS.get(url.partition(":")[0].partition("+")[0].lower())
+    backend = _BACKENDS.get(engine_of(url))
     if backend is None:
         raise ConfigError(
-            f"{INDEX_URL.full_name} = {redact(url)!r} is not an index. Use a URL that starts with "
+            f"{INDEX_URL.full_name} = {shown(url)!r} is not an index. Use a URL that starts with "
             "sqlite:///, postgresql://, mysql://, elasticsearch+http://, opensearch+http:// or "
             "solr+http://, or stdout:."
         )

@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import Any
 
 from scrapy_stormlike.clients import sql
+from scrapy_stormlike.clients.urls import engine_of, shown
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.metrics.points import MAX_NAME, Point
 from scrapy_stormlike.model import iso
@@ -18,7 +19,6 @@ from scrapy_stormlike.settings.monitoring import (
     METRICS_TTL,
     METRICS_URL,
 )
-from scrapy_stormlike.urls import redact
 
 
 class Sink(ABC):
@@ -42,7 +42,7 @@ class Sink(ABC):
 
 def open_sink(url: str, settings: Source) -> Sink:
     url = url.strip()
-    engine = url.partition(":")[0].partition("+")[0].lower()
+    engine = engine_of(url)
     if engine in {"elasticsearch", "opensearch"}:
         if METRICS_TTL(settings) != NEVER and METRICS_ROTATION(settings):
             raise ConfigError(
@@ -51,11 +51,10 @@ def open_sink(url: str, settings: Source) -> Sink:
             )
         return ElasticsearchSink(url, settings)
     if engine not in {"solr", *sql.SCHEMES}:
-        shown = redact(url) if "://" in url else redact("://" + url)[3:]
         raise ConfigError(
-            f"{METRICS_URL.full_name} = {shown!r:.200} is not valid. Use a URL that starts with "
-            "elasticsearch+http://, opensearch+http://, solr+http://, postgresql://, mysql:// or "
-            "sqlite:///."
+            f"{METRICS_URL.full_name} = {shown(url)!r:.200} is not valid. Use a URL that starts "
+            "with elasticsearch+http://, opensearch+http://, solr+http://, postgresql://, "
+            "mysql:// or sqlite:///."
         )
     if METRICS_ROTATION(settings):
         raise ConfigError(

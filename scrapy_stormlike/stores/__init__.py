@@ -5,8 +5,8 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from scrapy_stormlike.clients.urls import shown
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.urls import redact
 
 if TYPE_CHECKING:
     from scrapy_stormlike.settings.declare import Source
@@ -31,11 +31,9 @@ def open_store(url: str, crawl: str, settings: Source) -> Store:
     scheme, separator, rest = url.strip().partition("://")
     scheme = scheme.lower()
     if not separator or scheme not in _STORES:
-        # Without a scheme, `redact` would not know a password for one.
-        shown = redact(url) if separator else redact("://" + url)[3:]
         raise ConfigError(
-            f"STORMLIKE_STATUS_URL = {shown!r} is not valid. Use a URL that starts with one of "
-            f"{', '.join(f'{known}://' for known in _STORES)}, such as sqlite:///status.db."
+            f"STORMLIKE_STATUS_URL = {shown(url)!r} is not valid. Use a URL that starts with one "
+            f"of {', '.join(f'{known}://' for known in _STORES)}, such as sqlite:///status.db."
         )
     module, name = _STORES[scheme]
     try:
@@ -44,6 +42,6 @@ def open_store(url: str, crawl: str, settings: Source) -> Store:
         )
     except ModuleNotFoundError as error:
         raise ConfigError(
-            f"{redact(url)} needs the module {error.name}: pip install 'scrapy-stormlike[{module}]'"
+            f"{shown(url)} needs the module {error.name}: pip install 'scrapy-stormlike[{module}]'"
         ) from error
     return store

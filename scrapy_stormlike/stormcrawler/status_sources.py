@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any, NamedTuple
 
+from scrapy_stormlike.clients.urls import engine_of, shown
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.model import Metadata, to_metadata
 from scrapy_stormlike.settings.declare import Source
-from scrapy_stormlike.urls import redact
 
 _PAGE = 1000
 
@@ -29,7 +29,7 @@ def read_status(
     url: str, settings: Source, *, table: str = "urls", metadata_prefix: str = "metadata"
 ) -> Iterator[Record]:
     """Every record of the store at `url`, which is only read."""
-    engine = re.split("[+:]", url.lower(), maxsplit=1)[0]
+    engine = engine_of(url)
     if engine in {"elasticsearch", "opensearch"}:
         return _from_index(url, settings)
     if engine == "solr":
@@ -37,7 +37,7 @@ def read_status(
     if engine in {"mysql", "mariadb"}:
         return _from_table(url, table)
     raise ConfigError(
-        f"{redact(url)} is no StormCrawler status store. Use opensearch+http://host:9200/status "
+        f"{shown(url)} is no StormCrawler status store. Use opensearch+http://host:9200/status "
         "(or elasticsearch+http), solr+http://host:8983/solr/status or mysql://user@host/crawl. "
         "To move a crawl of our own, import what `export --full` writes."
     )

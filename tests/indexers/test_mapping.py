@@ -72,6 +72,8 @@ def test_wrong_settings_are_named(name, value):
 def test_wrong_indexes_are_named():
     with pytest.raises(ConfigError, match=r"'http://me:\*\*\*@host/docs' is not an index"):
         open_indexer("http://me:secret@host/docs", {})
+    with pytest.raises(ConfigError, match=r"'me:\*\*\*@host/docs' is not an index"):
+        open_indexer("me:secret@host/docs", {})
     with pytest.raises(ConfigError, match="INDEX_TABLE"):
         open_indexer("sqlite:///x.db", {"STORMLIKE_INDEX_TABLE": "a; DROP TABLE b"})
 
