@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from scrapy_stormlike.batching import batches
 from scrapy_stormlike.clients.elasticsearch import ElasticsearchClient
 from scrapy_stormlike.clients.endpoint import Rejected
 from scrapy_stormlike.errors import ConfigError, StorageError, Unavailable
@@ -25,7 +26,6 @@ from scrapy_stormlike.stores.search.index import (
     Write,
     check_format,
     once_ready,
-    pages,
 )
 from scrapy_stormlike.stores.search.store import SearchStore
 
@@ -129,7 +129,7 @@ class ElasticsearchIndex(Index):
     def get(self, ids: Collection[str]) -> dict[str, Hit]:
         found = {}
         with self._present():
-            for page in pages(ids):
+            for page in batches(ids):
                 answer = self._client.request("POST", f"{self._alias}/_mget", {"ids": page})
                 for document in answer["docs"]:
                     if error := document.get("error"):
@@ -216,7 +216,7 @@ class ElasticsearchIndex(Index):
         excluded = [
             {"terms": {name: page}}
             for name, values in query.unless.items()
-            for page in pages(values, _MOST_TERMS)
+            for page in batches(values, _MOST_TERMS)
         ]
         return {"bool": {"filter": filters, "must_not": excluded}}
 

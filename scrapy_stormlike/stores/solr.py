@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
+from scrapy_stormlike.batching import batches
 from scrapy_stormlike.clients.endpoint import Rejected
 from scrapy_stormlike.clients.solr import SolrClient, quoted
 from scrapy_stormlike.errors import StorageError
@@ -23,7 +24,6 @@ from scrapy_stormlike.stores.search.index import (
     check_format,
     encode,
     once_ready,
-    pages,
 )
 from scrapy_stormlike.stores.search.store import SearchStore
 
@@ -99,7 +99,7 @@ class SolrIndex(Index):
 
     def get(self, ids: Collection[str]) -> dict[str, Hit]:
         found: dict[str, Hit] = {}
-        for page in pages(ids):
+        for page in batches(ids):
             found |= self._fetch([*page, _MARKER])
             if _MARKER not in found or found.pop(_MARKER).data != self._marker:
                 raise self._deleted()
@@ -108,7 +108,7 @@ class SolrIndex(Index):
     def put(self, writes: Sequence[Write]) -> set[str]:
         if len(writes) == 1:
             return set() if self._swap(writes[0]) else {writes[0].id}
-        return {id for page in pages(writes) for id in self._put_many(page)}
+        return {id for page in batches(writes) for id in self._put_many(page)}
 
     def _swap(self, write: Write) -> bool:
         try:
@@ -132,7 +132,7 @@ class SolrIndex(Index):
         return (id for id in conditional if id not in stored or stamp not in stored[id].version[1])
 
     def delete(self, ids: Collection[str]) -> None:
-        for page in pages(ids):
+        for page in batches(ids):
             self._request("update", {}, {"delete": page})
 
     def delete_matching(self, query: Query) -> None:

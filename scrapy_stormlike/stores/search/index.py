@@ -5,9 +5,8 @@ from __future__ import annotations
 import json
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, unquote
 
@@ -36,12 +35,6 @@ def word(text: str) -> str:
 
 def unword(indexed: str) -> str:
     return unquote(indexed, errors="surrogatepass")
-
-
-def pages(items: Iterable[T], size: int = PAGE) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while page := list(islice(remaining, size)):
-        yield page
 
 
 def once_ready(open_index: Callable[[], T]) -> T:

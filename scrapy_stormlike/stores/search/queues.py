@@ -10,8 +10,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
+from scrapy_stormlike.batching import batches
 from scrapy_stormlike.stores.base import Window
-from scrapy_stormlike.stores.search.index import MOST_HEADS, Hit, Index, Query, pages
+from scrapy_stormlike.stores.search.index import MOST_HEADS, Hit, Index, Query
 
 _ORDER = ("due", "id")
 _NEVER = 2**62
@@ -34,7 +35,7 @@ class Queues:
     def earliest(self, hosts: Collection[str]) -> dict[str, int | None]:
         dues: dict[str, int | None] = {}
         long = [host for host in hosts if (host, True) in self._horizons]
-        for page in pages(set(hosts).difference(long)):
+        for page in batches(set(hosts).difference(long)):
             query = Query({}, among={"queue": page}, between={"due": (None, None)})
             dues |= {host: group.due for host, group in self._index.group(query, "queue").items()}
         firsts = [replace(_query(Window(host, _NEVER, 1)), narrowed=False) for host in long]
@@ -51,7 +52,7 @@ class Queues:
                 start = window.after[0] if window.after else None
                 alike.setdefault((start, window.until, _depth(window).bit_length()), []).append(n)
         for (start, until, _), numbers in alike.items():
-            for page in pages(numbers, 100) if len(numbers) > 1 else ():
+            for page in batches(numbers, 100) if len(numbers) > 1 else ():
                 query = Query(
                     {},
                     among={"queue": {windows[n].host for n in page}},

@@ -9,6 +9,7 @@ import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, Literal
 
+from scrapy_stormlike.batching import batches
 from scrapy_stormlike.model import Row, Status
 from scrapy_stormlike.settings.connections import SERVER_CLOCK_MARGIN
 from scrapy_stormlike.settings.declare import Source
@@ -22,7 +23,6 @@ from scrapy_stormlike.stores.search.index import (
     Query,
     Write,
     encode,
-    pages,
     unword,
     word,
 )
@@ -51,7 +51,7 @@ class SearchStore(Store):
 
     def add(self, rows: Sequence[Row]) -> set[str]:
         known: set[str] = set()
-        for page in pages(rows):
+        for page in batches(rows):
             stored = self.get([row.key for row in page])
             new = [row for row in page if row.key not in stored]
             known |= stored.keys() | self._write(new, [None] * len(new), stored.values())
@@ -59,7 +59,7 @@ class SearchStore(Store):
 
     def update(self, rows: Sequence[Row]) -> set[str]:
         refused = {row.key for row in rows if row.version is None}
-        for page in pages(row for row in rows if row.version is not None):
+        for page in batches(row for row in rows if row.version is not None):
             refused |= self._write(page, [row.version for row in page])
         return refused
 
@@ -174,7 +174,7 @@ class SearchStore(Store):
         awake = [id for id in groups if id not in hosts or not hosts[id].parked]
         names = [
             self._row(hits[0]).host
-            for page in pages(awake)
+            for page in batches(awake)
             for _, hits in self._index.heads(Query({}, {"queue": page}, limit=1), "queue").values()
         ]
         self._hosts.wake({name: groups[self._hosts.id(name)].due for name in names})
@@ -197,7 +197,7 @@ class SearchStore(Store):
 
     def _describe(self, ids: list[str]) -> Iterator[Host]:
         now = self.now()
-        for page in pages(ids):
+        for page in batches(ids):
             records = self._hosts.get(page)
             if not records:
                 continue
