@@ -66,7 +66,14 @@ class IndexPipeline(ChangePipeline):
         crawler.signals.connect(self._engine_stopped, signals.engine_stopped)
 
     async def open_spider(self) -> None:
-        await self._writer.prepare()
+        try:
+            await self._writer.prepare()
+        except StorageError as error:
+            if self._runtime.frontier is None:
+                raise
+            # Raised from here, it would be buried under Scrapy's errors about a half-open spider.
+            self._runtime.frontier.fail(error)
+            return
         if self._runtime.store is not None:
             for host in await self._runtime.store.call(braked_hosts):
                 self._report_brake(host)

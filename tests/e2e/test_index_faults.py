@@ -7,7 +7,6 @@ import time
 from urllib.parse import urlsplit
 
 import pytest
-import scrapy
 import urllib3
 
 from scrapy_stormlike.indexers import open_indexer
@@ -226,10 +225,9 @@ def test_an_index_that_cannot_be_used_stops_the_start(project, web):
     site = site_of(web, 1)
     project.write("notes.txt", "These are not the pages of a database. " * 10)
     project.configure(STORMLIKE_INDEX_URL="sqlite:///notes.txt")
-    # An older Scrapy exits with 0 when a component fails to start.
-    code = 1 if scrapy.version_info >= (2, 19) else None
-    crawl = project.run("crawl", "site", "-a", f"seeds={site.url()}", code=code)
+    crawl = project.run("crawl", "site", "-a", f"seeds={site.url()}", code=1)
     assert "notes.txt: file is not a database. Name another file." in crawl.log
+    assert "Traceback" not in crawl.log
     assert site.hits == []
 
 

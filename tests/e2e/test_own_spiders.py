@@ -201,6 +201,10 @@ def test_wrong_settings_stop_the_start(project, web):
         "STORMLIKE_FETCH_INTERVALL is not a setting. Did you mean STORMLIKE_FETCH_INTERVAL" in log
     )
     assert "STORMLIKE_LEASE = 'soon' is not valid. Use a duration" in log
+    assert log.count("cannot start") == 1 and "Traceback" not in log
+    project.write("filters.json", "{")
+    log = project.crawl("own", code=1, STORMLIKE_PARSE_FILTERS="filters.json").log
+    assert "filters.json, line 1" in log and "cannot start" in log and "Traceback" not in log
     log = project.crawl("own", code=1, STORMLIKE_STATUS_URL="sqlight:///a.db").log
     assert "cannot start: STORMLIKE_STATUS_URL" in log and "Traceback" not in log
     assert not site.hits
