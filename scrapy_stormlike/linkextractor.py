@@ -48,13 +48,13 @@ class LinkExtractor(LxmlLinkExtractor):
         given = inspect.signature(super().__init__).bind(*args, **kwargs)
         given.apply_defaults()
         tags = list(arg_to_iter(given.arguments["tags"]))
-        self.skip_known = skip_known
+        self._skip_known = skip_known
         self._tags = [etree.Element] if "*" in tags else [*tags, *(_XHTML + tag for tag in tags)]
         self._rewrites = callable(given.arguments["process_value"])
         self._customised = _overrides_scrapy_hooks(type(self))
 
     def extract_links(self, response: TextResponse) -> list[Link]:
-        known = known_links() if self.skip_known else ()
+        known = known_links() if self._skip_known else ()
         if self._customised:
             return [link for link in super().extract_links(response) if link.url not in known]
         parts = [part for xpath in self.restrict_xpaths for part in response.xpath(xpath)]

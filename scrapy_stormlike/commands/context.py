@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from scrapy import Spider
-from scrapy.settings import Settings
+from scrapy.settings import SETTINGS_PRIORITIES, Settings
 from scrapy.spiderloader import get_spider_loader
 
 from scrapy_stormlike.addon import configure
@@ -36,6 +36,13 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 def say(line: str = "") -> None:
     """Print for people. Crawled text must not be able to drive their terminal."""
     print(_CONTROL.sub("\ufffd", line).encode(errors="replace").decode())
+
+
+def quieten(settings: Settings, level: str) -> None:
+    """Log little, and not to the project's file, unless the command line says otherwise."""
+    for name, value in ("LOG_LEVEL", level), ("LOG_FILE", None):
+        if settings.getpriority(name) != SETTINGS_PRIORITIES["cmdline"]:
+            settings.set(name, value, "cmdline")
 
 
 def _is_missing_file(url: str) -> bool:

@@ -6,9 +6,9 @@ import argparse
 from collections.abc import Iterator
 from typing import Any
 
-from scrapy.settings import SETTINGS_PRIORITIES, Settings
+from scrapy.settings import Settings
 
-from scrapy_stormlike.commands.context import Context
+from scrapy_stormlike.commands.context import Context, quieten
 from scrapy_stormlike.explaining.records import Explainer, web_url
 from scrapy_stormlike.explaining.wording import facts, summary
 from scrapy_stormlike.spider import StormSpider
@@ -44,9 +44,7 @@ def run(context: Context, args: argparse.Namespace) -> None:
 def _quiet_settings(context: Context) -> Settings:
     settings = context.project.copy()
     settings.setdict(context.profile.settings, "addon")
-    for name, value in ("LOG_LEVEL", "ERROR"), ("LOG_FILE", None):
-        if settings.getpriority(name) != SETTINGS_PRIORITIES["cmdline"]:
-            settings.set(name, value, "cmdline")
+    quieten(settings, "ERROR")
     return settings
 
 

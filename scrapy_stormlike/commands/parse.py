@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from scrapy import Spider
-from scrapy.settings import SETTINGS_PRIORITIES, Settings
+from scrapy.settings import Settings
 
-from scrapy_stormlike.commands.context import Context
+from scrapy_stormlike.commands.context import Context, quieten
 from scrapy_stormlike.commands.previewing import Preview, SavedPage, preview
 from scrapy_stormlike.errors import ConfigError, Unavailable
 from scrapy_stormlike.frontier.seeding import SeedHosts
@@ -53,9 +53,7 @@ def run(context: Context, args: argparse.Namespace) -> None:
         allowed_domains = ()
     elif seed.url.startswith("file:") or not issubclass(spider, StormSpider):
         settings.set("STORMLIKE_SCOPE", "any", "cmdline")
-    for name, value in ("LOG_LEVEL", "WARNING"), ("LOG_FILE", None):
-        if settings.getpriority(name) != SETTINGS_PRIORITIES["cmdline"]:
-            settings.set(name, value, "cmdline")
+    quieten(settings, "WARNING")
 
     result = preview(seed, saved, spider, settings, seeds, allowed_domains)
     context.report(_as_json(result), lambda: _as_lines(result))

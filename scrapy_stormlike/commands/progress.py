@@ -13,8 +13,8 @@ from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.utils.asyncio import create_looping_call
 
-from scrapy_stormlike.commands.status import when
 from scrapy_stormlike.errors import Unavailable
+from scrapy_stormlike.explaining.wording import when
 from scrapy_stormlike.model import Status
 from scrapy_stormlike.phrases import counted
 

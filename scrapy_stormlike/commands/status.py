@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from scrapy_stormlike.commands.context import Context
+from scrapy_stormlike.explaining.wording import when
 from scrapy_stormlike.frontier.overview import overview
 from scrapy_stormlike.phrases import counted
 
@@ -18,10 +19,6 @@ def run(context: Context, args: argparse.Namespace) -> None:
     with context.open_store() as store:
         state = {"crawl": context.crawl, **overview(store, max(1, args.hosts))}
     context.report(state, lambda: _lines(state))
-
-
-def when(moment: str) -> str:
-    return f"{moment[:10]} {moment[11:19]} UTC"
 
 
 def _run_line(state: dict[str, Any]) -> str:

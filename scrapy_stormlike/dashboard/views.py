@@ -14,7 +14,6 @@ from scrapy_stormlike.explaining.wording import facts, summary
 from scrapy_stormlike.frontier.overview import overview
 from scrapy_stormlike.frontier.records import read_run
 from scrapy_stormlike.indexers import open_indexer
-from scrapy_stormlike.indexers.brake import braked_hosts
 from scrapy_stormlike.metrics.census import last_success, oldest_due
 from scrapy_stormlike.metrics.history import STEPS, History, read_history
 from scrapy_stormlike.policy.transitions import OVER_BUDGET
@@ -43,7 +42,6 @@ class Views:
                 "now": now / 1000,
                 "oldest_due": oldest_due(store, read_run(store), now) if state["due"] else None,
                 "since_success": latest and max(0, now - latest) / 1000,
-                "braked_hosts": braked_hosts(store),
             }
         state["errors"].pop(OVER_BUDGET, None)  # It is no failure, and shows as a capped host.
         for worker in state["workers"]:

@@ -60,9 +60,9 @@ class AuthMiddleware(LendingMiddleware):
             return
         for name, value in credential.headers.items():
             if name.lower() == "cookie":
-                self.lend_cookies(request, map(str.strip, value.split(";")))
+                self._lend_cookies(request, map(str.strip, value.split(";")))
             elif name not in request.headers:
-                self.lend(request, {name: value})
+                self._lend(request, {name: value})
 
     async def _belongs(self, credential: Credential, origin: Origin, request: Request) -> bool:
         if credential.scheme:

@@ -11,6 +11,7 @@ from scrapy.exceptions import NotConfigured
 from scrapy_stormlike.credentials import is_header
 from scrapy_stormlike.downloadermiddlewares.contentlimit import TRIMMED_KEY
 from scrapy_stormlike.downloadermiddlewares.lending import LendingMiddleware
+from scrapy_stormlike.indexers.changes import VALIDATORS
 from scrapy_stormlike.model import Status, Visit, first
 from scrapy_stormlike.runtime import Runtime, visit_of
 from scrapy_stormlike.settings.fetching import CONDITIONAL_GET, PROTOCOL_PREFIX
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from scrapy.crawler import Crawler
     from scrapy.http import Response
 
-_KEY = "validators"
 _CONDITIONS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
 _LONGEST = 500
 
@@ -57,14 +57,14 @@ class ConditionalGetMiddleware(LendingMiddleware):
                 and is_header(condition, value)
                 and condition not in request.headers
             }
-            self.lend(request, conditions)
+            self._lend(request, conditions)
 
     def process_response(self, request: Request, response: Response) -> Response:
-        self.take_back(request)
+        self._take_back(request)
         if response.status != 200 and response.status != 304:
             return response
         private = visit_of(request).private
-        validators = dict(private.pop(_KEY, {}))
+        validators = dict(private.pop(VALIDATORS, {}))
         if response.status == 200:
             validators.clear()
         for name in _CONDITIONS:
@@ -73,16 +73,16 @@ class ConditionalGetMiddleware(LendingMiddleware):
         # Another try may get further than a download that stalled or broke off.
         whole = request.meta.get(TRIMMED_KEY) != "time" and "dataloss" not in response.flags
         if validators and whole and request.method == "GET":
-            private[_KEY] = validators
+            private[VALIDATORS] = validators
         return response
 
     def _validators(self, request: Request) -> dict[str, str | None] | None:
         visit = visit_of(request)
         row, metadata = visit.row, visit.metadata
         if row and row.status is Status.FETCHED:
-            if _KEY in row.private:
+            if VALIDATORS in row.private:
                 # If they are gone from the visit, another component wants the whole page.
-                return visit.private.get(_KEY)
+                return visit.private.get(VALIDATORS)
         elif (
             (row and row.status is not Status.DISCOVERED)
             # The metadata came with another URL's `meta`, and describes that URL.
@@ -95,4 +95,4 @@ class ConditionalGetMiddleware(LendingMiddleware):
 
     def _visited(self, visit: Visit) -> None:
         if visit.status is not Status.FETCHED:
-            visit.private.pop(_KEY, None)
+            visit.private.pop(VALIDATORS, None)

@@ -22,22 +22,22 @@ class LendingMiddleware:
     def from_crawler(cls, crawler: Crawler) -> Self:
         return cls(crawler)
 
-    def lend(self, request: Request, headers: Mapping[str, Any]) -> None:
+    def _lend(self, request: Request, headers: Mapping[str, Any]) -> None:
         # A request that was sent back to wait for its host comes by again with the loan on it.
         replaced = self._replaced.setdefault(request, {})
         for name, value in headers.items():
             replaced.setdefault(name, request.headers.getlist(name))
             request.headers[name] = value
 
-    def lend_cookies(self, request: Request, pairs: Iterable[str]) -> None:
+    def _lend_cookies(self, request: Request, pairs: Iterable[str]) -> None:
         """Add `name=value` pairs to the request's own cookies, which win by name."""
         header = request.headers.get(b"Cookie")
         own = header.split(b"; ") if header else []
         taken = {pair.partition(b"=")[0].decode(errors="replace") for pair in own}
         if more := [p.encode() for p in pairs if p and p.partition("=")[0].strip() not in taken]:
-            self.lend(request, {"Cookie": b"; ".join(own + more)})
+            self._lend(request, {"Cookie": b"; ".join(own + more)})
 
-    def take_back(self, request: Request) -> None:
+    def _take_back(self, request: Request) -> None:
         for name, values in self._replaced.pop(request, {}).items():
             if values:
                 request.headers[name] = values
@@ -45,8 +45,8 @@ class LendingMiddleware:
                 request.headers.pop(name, None)
 
     def process_response(self, request: Request, response: Response) -> Response:
-        self.take_back(request)
+        self._take_back(request)
         return response
 
     def process_exception(self, request: Request, exception: Exception) -> None:
-        self.take_back(request)
+        self._take_back(request)

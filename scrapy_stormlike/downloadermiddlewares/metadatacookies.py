@@ -37,10 +37,10 @@ class MetadataCookiesMiddleware(LendingMiddleware):
         metadata[self._key] = [cookie.text for cookie in held]
         request.meta[METADATA_KEY] = metadata
         due = cookies.to_send(held, request.url, now)
-        self.lend_cookies(request, [cookie.pair for cookie in due])
+        self._lend_cookies(request, [cookie.pair for cookie in due])
 
     def process_response(self, request: Request, response: Response) -> Response:
-        self.take_back(request)
+        self._take_back(request)
         if received := response.headers.getlist(b"Set-Cookie"):
             metadata = request.meta[METADATA_KEY] = visit_of(request).metadata
             metadata[self._key] = cookies.merge(

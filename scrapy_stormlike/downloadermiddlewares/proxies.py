@@ -39,10 +39,10 @@ class ProxyMiddleware(LendingMiddleware):
         self._routed.add(request)
         request.meta["proxy"] = proxy.url
         if proxy.authorization:
-            self.lend(request, {"Proxy-Authorization": proxy.authorization})
+            self._lend(request, {"Proxy-Authorization": proxy.authorization})
 
-    def take_back(self, request: Request) -> None:
-        super().take_back(request)
+    def _take_back(self, request: Request) -> None:
+        super()._take_back(request)
         if request in self._routed:
             self._routed.remove(request)
             request.meta.pop("proxy", None)

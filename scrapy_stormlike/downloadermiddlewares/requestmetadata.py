@@ -58,10 +58,10 @@ class RequestMetadataMiddleware(LendingMiddleware):
                 headers.setdefault("Content-Type", ["application/json; charset=utf-8"])
             elif flag(metadata, "http.method.head"):
                 self._bodies[request], request.method = request.body, "HEAD"
-        self.lend(request, headers)
+        self._lend(request, headers)
 
-    def take_back(self, request: Request) -> None:
-        super().take_back(request)
+    def _take_back(self, request: Request) -> None:
+        super()._take_back(request)
         if (body := self._bodies.pop(request, None)) is not None:
             request.method = "GET"
             set_body(request, body)

@@ -48,8 +48,8 @@ def facts(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Found on", "it is a seed" if report["seed"] else report["found_on"] or "not recorded"
         # What robots.txt forbids is only checked against it again, and no request is sent.
         step = "check" if report["cause"] == "robots.txt" else "fetch"
-        yield f"Last {step}", _when(report["last_fetch"])
-        yield f"Next {step}", "due now" if report["due"] else _when(report["next_fetch"])
+        yield f"Last {step}", when(report["last_fetch"])
+        yield f"Next {step}", "due now" if report["due"] else when(report["next_fetch"])
     else:
         yield "Status", "not in the status store"
     if paused := _pause(report):
@@ -86,7 +86,7 @@ def _pause(report: dict[str, Any]) -> str:
     host = report["host"]
     if not host or not host["paused"]:
         return ""
-    until = f" until {_when(host['paused_until'])}" if host["paused_until"] else ""
+    until = f" until {when(host['paused_until'])}" if host["paused_until"] else ""
     return f"paused{until} ({host['paused']})"
 
 
@@ -96,11 +96,11 @@ def _wait(report: dict[str, Any]) -> str:
     if paused := _pause(report):
         return f"its host is {paused}"
     if not report["due"]:
-        return f"it is due {_when(report['next_fetch'])}"
+        return f"it is due {when(report['next_fetch'])}"
     if not report["workers"]:
         return "it is queued, but no worker is running"
     return f"it is one of {(report['host'] or {}).get('backlog', 1):,} in its host's queue"
 
 
-def _when(moment: str | None) -> str:
+def when(moment: str | None) -> str:
     return f"{moment[:10]} {moment[11:19]} UTC" if moment else "never"

@@ -7,9 +7,9 @@ from scrapy_stormlike.settings.declare import (
     Kind,
     Setting,
     boolean,
-    duration,
     mapping,
     optional,
+    positive_duration,
     strings,
     text,
 )
@@ -24,12 +24,6 @@ def _size(value: Any) -> int:
     if (size := int(float(match[1]) * (1 << 10 * " kmgt".index(match[2] or " ")))) < 1:
         raise ValueError
     return size
-
-
-def _age(value: Any) -> float:
-    if not (seconds := duration.read(value)):
-        raise ValueError
-    return seconds
 
 
 def _prefix(value: Any) -> str:
@@ -61,7 +55,7 @@ WARC_MAX_SIZE = Setting(
 )
 WARC_MAX_AGE = Setting(
     "WARC_MAX_AGE",
-    Kind("duration", 'seconds above 0, or text such as "2h", "1d" or "never"', _age),
+    positive_duration,
     "1d",
     "A file is closed this long after its first record, even if the crawl is idle.",
 )

@@ -82,6 +82,12 @@ def _duration(value: Any) -> float:
     return NEVER if seconds > _CENTURY else seconds
 
 
+def _positive_duration(value: Any) -> float:
+    if not (seconds := _duration(value)):
+        raise ValueError
+    return seconds
+
+
 def _boolean(value: Any) -> bool:
     if (answer := _BOOLEANS.get(str(value).strip().lower())) is None:
         raise ValueError
@@ -126,6 +132,9 @@ def _mapping(value: Any) -> dict[str, Any]:
 
 
 duration = Kind("duration", 'seconds, or text such as "90s", "2h", "1d" or "never"', _duration)
+positive_duration = Kind(
+    "duration", 'seconds above 0, or text such as "10m", "1d" or "never"', _positive_duration
+)
 boolean = Kind("bool", "True or False", _boolean)
 text = Kind("text", "a string", _text)
 strings = Kind("list", "a list of strings, or one string with commas", _strings)

@@ -11,6 +11,7 @@ from scrapy_stormlike.settings.declare import (
     duration,
     from_json,
     optional,
+    positive_duration,
     text,
 )
 
@@ -19,12 +20,6 @@ _PORTS = re.compile(r"([0-9]{1,5})(?:\s*[-,]\s*([0-9]{1,5}))?")
 
 def _interval(value: Any) -> float:
     if not 0.1 <= (seconds := duration.read(value)) <= 3600:
-        raise ValueError
-    return seconds
-
-
-def _above_zero(value: Any) -> float:
-    if not (seconds := duration.read(value)):
         raise ValueError
     return seconds
 
@@ -45,8 +40,6 @@ def _ports(value: Any) -> range:
         raise ValueError
     return range(first, last + 1)
 
-
-_span = Kind("duration", 'seconds above 0, or text such as "10m", "30d" or "never"', _above_zero)
 
 METRICS_INTERVAL = Setting(
     "METRICS_INTERVAL",
@@ -76,7 +69,10 @@ METRICS_TABLE = Setting(
     "SQL: the table of metrics.",
 )
 METRICS_TTL = Setting(
-    "METRICS_TTL", _span, "never", "Delete this crawl's metrics from the sink at this age."
+    "METRICS_TTL",
+    positive_duration,
+    "never",
+    "Delete this crawl's metrics from the sink at this age.",
 )
 PROMETHEUS_PORT = Setting(
     "PROMETHEUS_PORT",
@@ -89,7 +85,7 @@ PROMETHEUS_HOST = Setting(
 )
 HEALTH_TIMEOUT = Setting(
     "HEALTH_TIMEOUT",
-    _span,
+    positive_duration,
     "10m",
     "A worker is unhealthy once work has been due for this long with no successful fetch.",
 )

@@ -87,7 +87,7 @@ function health({ workers, run }) {
 }
 
 function showHeading(state) {
-  const { run, workers, braked_hosts: braked } = state;
+  const { run, workers, deletions_held: braked } = state;
   document.title = `${state.crawl} · scrapy-stormlike`;
   byId("crawl").textContent = state.crawl;
   const when = moment(run.ended ?? run.started, { ...DAY, ...MINUTE });
