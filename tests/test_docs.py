@@ -6,12 +6,13 @@ import shlex
 import sys
 from argparse import ArgumentParser
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 from scrapy import Spider
 from scrapy.settings import Settings
-from scrapy.utils.misc import load_object
 
+import scrapy_stormlike
 from scrapy_stormlike import settings as declarations
 from scrapy_stormlike.commands import Command
 from tests.support.sites import tree
@@ -57,8 +58,33 @@ def test_python_examples_run_and_their_settings_are_valid(path, tmp_path, monkey
     text = path.read_text()
     for name in set(re.findall(r"\bSTORMLIKE_[A-Z_0-9]*[A-Z0-9]\b(?![_*<…])", text)):
         assert name in declarations.declared() or name.startswith(NOT_SETTINGS), name
-    for import_path in set(re.findall(r"""["`](scrapy_stormlike(?:\.\w+)*\.[A-Z]\w+)["`]""", text)):
-        assert load_object(import_path)
+
+
+@each_page
+def test_import_paths_exist(path):
+    for import_path in set(re.findall(r"\bscrapy_stormlike(?:\.\w+)+", path.read_text())):
+        resolve_name(import_path)
+
+
+def test_the_tables_of_classes_name_ones_that_exist():
+    filters = (ROOT / "docs/filters.md").read_text().partition("## Parse filters")
+    tables = {
+        "downloadermiddlewares": (ROOT / "docs/fetching.md").read_text(),
+        "urlfilters": filters[0],
+        "parsefilters": filters[2],
+    }
+    for package, text in tables.items():
+        names = re.findall(r"^\| `((?:\w+\.)?(?:[A-Z][a-z]*)+)[`(]", text, re.M)
+        assert len(names) > 5
+        for name in names:
+            resolve_name(f"scrapy_stormlike.{package}.{name}")
+
+
+def test_the_exports_are_those_promised():
+    text = (ROOT / "docs/guarantees.md").read_text()
+    listed = re.findall(r"`(\w+)`", re.search(r"` exports: ([^.]*)", text)[1])
+    assert listed == scrapy_stormlike.__all__
+    assert all(getattr(scrapy_stormlike, name) for name in listed)
 
 
 @each_page
