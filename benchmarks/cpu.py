@@ -9,7 +9,7 @@ from tests.support.daemon import MissingProgram
 from tests.support.servers import open_server
 
 PYTHON_DOCS = Path("/usr/share/doc/python3.11/html")
-PAGES = 1500
+PAGES = 3000
 
 
 def _costs(web: Web, rounds: int, contestants: dict[str, tuple[str, dict]]) -> dict[str, float]:

@@ -51,13 +51,13 @@ def _inject(path: Path, urls: Iterable[str]) -> tuple[float, float]:
 
 
 def _bare_inserts(path: Path, urls: Iterable[str]) -> float:
-    """Seconds within SQLite alone: the rows are made beforehand."""
+    """Seconds within SQLite alone, in batches as large as `inject` reads. Rows are made before."""
     open_store(f"sqlite:///{path}", "bench", {}).close()
     seconds = 0.0
     with closing(sqlite3.connect(path)) as database:
         for pragma in PRAGMAS:
             database.execute(pragma)
-        for batch in batches(enumerate(urls, -(2**40))):
+        for batch in batches(enumerate(urls, -(2**40)), 5000):
             rows = [(bytes.fromhex(url_key(u)), host_of(u), due, u, "{}") for due, u in batch]
             began = time.monotonic()
             with database:

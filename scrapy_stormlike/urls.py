@@ -39,9 +39,14 @@ def resolve(base: str, href: str) -> str | None:
     return url.partition("#")[0] if url.startswith(_WEB) else None
 
 
+def is_normal(url: str) -> bool:
+    """Whether a quick look shows that a browser would leave this web URL as it is."""
+    return bool(_NORMAL.fullmatch(url)) and "xn--" not in url
+
+
 def normalize(url: str) -> str | None:
     """An absolute web URL as a browser would write it, without fragment. None if it is not one."""
-    return url if _NORMAL.fullmatch(url) and "xn--" not in url else resolve(url, url)
+    return url if is_normal(url) else resolve(url, url)
 
 
 def host_of(url: str) -> str:

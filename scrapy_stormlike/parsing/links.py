@@ -11,7 +11,7 @@ from selectolax.lexbor import LexborNode
 
 from scrapy_stormlike.model import Outlink
 from scrapy_stormlike.parsing.text import short_text
-from scrapy_stormlike.urls import normalize, resolve
+from scrapy_stormlike.urls import is_normal, normalize, resolve
 
 Anchors: TypeAlias = dict[str, list[str]]
 """Distinct URLs, each with the texts of the links to it."""
@@ -37,14 +37,14 @@ class Resolver:
         self._root = self._origin + "/"
 
     def resolve(self, href: str) -> str | None:
-        if (
-            self._origin
-            and href.startswith(self._root)
-            and _PLAIN.fullmatch(href, len(self._origin))
-        ):
+        if href and self._origin:
+            start = href[0]
+            if start != "?" and _PLAIN.fullmatch(href):
+                return (self._origin if start == "/" else self._folder) + href
+            if href.startswith(self._root) and _PLAIN.fullmatch(href, len(self._origin)):
+                return href
+        if is_normal(href):
             return href
-        if href and self._origin and href[0] != "?" and _PLAIN.fullmatch(href):
-            return (self._origin if href[0] == "/" else self._folder) + href
         if self._charset and not href.isascii():
             href = _QUERY.sub(self._encode_query, href, 1)
         return resolve(self._base, href)

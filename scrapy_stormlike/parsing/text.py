@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from itertools import islice
 
@@ -16,7 +15,6 @@ _BLOCK_NAMES = (
 _HIDDEN = ["script", "style", "iframe", "noembed", "noframes"]
 _blank = LexborHTMLParser("")
 _BLOCKS = frozenset(_blank.create_node(name).tag_id for name in _BLOCK_NAMES.split())
-_SPACES = re.compile("  +")
 # Parsing has removed the page's own NULs, so one can hold the place of a <pre>.
 _PLACEHOLDER = "\0"
 
@@ -25,7 +23,7 @@ def collapse(text: str) -> str:
     """`text` on one line. For long texts this is several times faster than `split`."""
     for space in "\n\t\r\f\xa0":
         text = text.replace(space, " ")
-    return _SPACES.sub(" ", text).strip()
+    return " ".join(filter(None, [part.strip(" ") for part in text.split("  ")])).strip()
 
 
 def clean(text: str) -> str:
