@@ -55,10 +55,9 @@ def _bare_inserts(path: Path, urls: Iterable[str]) -> float:
     open_store(f"sqlite:///{path}", "bench", {}).close()
     seconds = 0.0
     with closing(sqlite3.connect(path)) as database:
-        for pragma in PRAGMAS:
-            database.execute(pragma)
+        database.executescript(PRAGMAS)
         for batch in batches(enumerate(urls, -(2**40)), 5000):
-            rows = [(bytes.fromhex(url_key(u)), host_of(u), due, u, "{}") for due, u in batch]
+            rows = [(bytes.fromhex(url_key(u)), hash(host_of(u)), due, u, "{}") for due, u in batch]
             began = time.monotonic()
             with database:
                 database.executemany(BARE_INSERT, rows)

@@ -11,6 +11,7 @@ from scrapy.settings import SETTINGS_PRIORITIES
 from scrapy.spidermiddlewares.httperror import HttpError
 from scrapy.utils.misc import load_object
 
+from scrapy_stormlike._internals.startup import explaining_failure
 from scrapy_stormlike.batching import batches
 from scrapy_stormlike.document import Document, parse_response
 from scrapy_stormlike.errors import ConfigError, ParseError
@@ -49,7 +50,8 @@ class StormSpider(Spider):
     def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
         spider = super().from_crawler(crawler, *args, **kwargs)
         given = [*split_sources(spider.start_urls), *split_sources(spider.seeds)]
-        spider._sources = find_sources(given, crawler.settings)
+        with explaining_failure():
+            spider._sources = find_sources(given, crawler.settings)
         return spider
 
     async def start(self) -> AsyncIterator[Any]:

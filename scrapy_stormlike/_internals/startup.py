@@ -7,8 +7,10 @@ import inspect
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from traceback import walk_tb
 from types import FrameType
 from typing import Any
+from weakref import WeakSet
 
 from scrapy.commands import ScrapyCommand
 from scrapy.crawler import Crawler
@@ -20,6 +22,7 @@ logger = logging.getLogger("scrapy_stormlike")
 _ONE_OFF_COMMANDS = {
     f"scrapy.commands.{name}" for name in ("bench", "check", "fetch", "parse", "shell")
 }
+_explained: WeakSet[StormlikeError] = WeakSet()
 
 
 def _callers() -> Iterator[FrameType]:
@@ -49,13 +52,30 @@ def exit_with_failure() -> None:
 
 @contextmanager
 def explaining_failure() -> Iterator[None]:
-    """Scrapy shows a failed start only as a traceback, so say what is wrong first."""
+    """Give our errors one line, in this block and in the components that are built after it."""
+    # Under `scrapy crawl` nobody awaits the crawl, so it is asyncio that logs its traceback.
+    logging.getLogger("asyncio").addFilter(_explain_instead)
     try:
         yield
     except StormlikeError as error:
+        _explain(error)
+        raise
+
+
+def _explain(error: StormlikeError) -> None:
+    if error not in _explained:
+        _explained.add(error)
         logger.error("The crawl cannot start: %s", error)
         exit_with_failure()
-        raise
+
+
+def _explain_instead(record: logging.LogRecord) -> bool:
+    _, error, traceback = record.exc_info or (None, None, None)
+    callers = (frame.f_code.co_qualname for frame, _ in walk_tb(traceback))
+    if not isinstance(error, StormlikeError) or "Crawler.crawl_async" not in callers:
+        return True
+    _explain(error)
+    return False
 
 
 def in_one_off_command() -> bool:

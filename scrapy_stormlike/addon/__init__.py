@@ -6,9 +6,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Self
 
 from scrapy_stormlike import settings as declarations
-from scrapy_stormlike._internals.startup import in_one_off_command, spider_arguments
+from scrapy_stormlike._internals.startup import (
+    explaining_failure,
+    in_one_off_command,
+    spider_arguments,
+)
 from scrapy_stormlike.addon import scheduling
-from scrapy_stormlike.addon.failures import failing_briefly
 from scrapy_stormlike.addon.wiring import suggest
 from scrapy_stormlike.identity import crawl_name
 from scrapy_stormlike.runtime import Runtime
@@ -52,7 +55,7 @@ class Addon:
     def from_crawler(cls, crawler: Crawler) -> Self:
         return cls(crawler)
 
-    @failing_briefly()
+    @explaining_failure()
     def update_settings(self, settings: BaseSettings) -> None:
         crawler = self._crawler
         spider = crawler.spidercls if crawler.spider is None else type(crawler.spider)

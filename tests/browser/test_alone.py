@@ -147,7 +147,9 @@ def test_chosen_pages_are_rendered(crawl, web, project):
     assert left["via"] == [site.url("/app/leave")]
     counts = site.counts()
     assert counts.pop("/api") == counts.pop("/app/again") == 2 <= counts.pop("/app/once")
-    assert set(counts.values()) == {1}
+    # A timer that fires while a filter runs is like the filter's click, and loads its target.
+    assert {counts.pop("/late"), counts.pop("/refreshed")} <= {1, 2}
+    assert counts == dict.fromkeys(counts, 1)
     assert "/picture.png" not in counts and elsewhere.hits == []
     assert {hit.headers["User-Agent"] for hit in site.hits} == {"testbot"}
 

@@ -245,3 +245,9 @@ def test_a_wrong_rule_stops_start_up(project, web):
     )
     assert "rules.txt, line 2: the pattern [a is not valid" in crawl.log
     assert not site.hits
+
+
+def test_a_missing_seed_file_stops_start_up(project):
+    project.spiders(STORM_SPIDER)
+    log = project.crawl("site", "-a", "seeds=missing.txt", code=1).log
+    assert log.count("'missing.txt' is neither a file nor a URL") == 1 and "Traceback" not in log
