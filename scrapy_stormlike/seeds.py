@@ -17,7 +17,7 @@ from scrapy_stormlike import resources
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.model import Metadata, Outlink
 from scrapy_stormlike.settings.declare import Source
-from scrapy_stormlike.urls import normalize, redact
+from scrapy_stormlike.urls import is_normal, normalize, redact
 
 MAX_LINE = 65_536
 
@@ -32,6 +32,8 @@ def parse_line(line: str) -> Outlink | None:
     if len(line) > MAX_LINE:
         raise ValueError(f"it is longer than {MAX_LINE:,} characters")
     line = line.strip(_PADDING)
+    if is_normal(line):
+        return Outlink(line, {})
     if not line or line.startswith("#"):
         return None
     written, *pairs = map(_unquoted, line.split("\t"))

@@ -1,6 +1,7 @@
 """Add seeds to a crawl, whether or not it is running."""
 
 import argparse
+import gc
 import sys
 
 from scrapy_stormlike.batching import batches
@@ -31,6 +32,8 @@ def run(context: Context, args: argparse.Namespace) -> None:
         counts["skipped"] += 1
         print(message, file=sys.stderr)
 
+    # A batch makes no cycles, and collecting while it is built would cost a fifth of the time.
+    gc.set_threshold(10 * _BATCH)
     sources = find_sources(args.seeds, settings)
     with context.open_store() as store:
         schedule = read_run(store).schedule(store)
