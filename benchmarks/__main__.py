@@ -9,7 +9,7 @@ from benchmarks.harness import Table
 PARTS = {
     part.__name__: part
     for part in (
-        *(cpu.plain, cpu.redis, cpu.tls, cpu.docs),
+        *(cpu.plain, cpu.warc, cpu.redis, cpu.tls, cpu.docs),
         *(scale.politeness, scale.workers, scale.inject, scale.backlog),
     )
 }

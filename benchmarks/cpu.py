@@ -31,7 +31,6 @@ def plain(table: Table, rounds: int) -> None:
     contestants = {
         "stock": ("stock", {}),
         "storm": ("storm", {}),
-        "warc": ("storm", {"STORMLIKE_WARC_DIR": "warc"}),
         "addon": ("stock", ADDON),
         "links": ("fast-links", ADDON),
     }
@@ -46,8 +45,15 @@ def plain(table: Table, rounds: int) -> None:
         )
         _cheaper(table, "That CrawlSpider with the add-on", ms["addon"], ms["stock"], 1)
         _cheaper(table, "With the add-on and our `LinkExtractor`", ms["links"], ms["stock"], 3)
-        measured = f"{ms['warc']:.2f} ms against {ms['storm']:.2f} ms"
-        table.row("`StormSpider`'s CPU with WARC", measured, ms["warc"] / ms["storm"], most=1.25)
+
+
+def warc(table: Table, rounds: int) -> None:
+    contestants = {"storm": ("storm", {}), "warc": ("storm", {"STORMLIKE_WARC_DIR": "warc"})}
+    with serving(Web()) as web:
+        # These runs are short, and differ by little more than the noise.
+        ms = _costs(web, 3 * rounds, contestants)
+    measured = f"{ms['warc']:.2f} ms against {ms['storm']:.2f} ms"
+    table.row("`StormSpider`'s CPU with WARC", measured, ms["warc"] / ms["storm"], most=1.25)
 
 
 def redis(table: Table, rounds: int) -> None:
@@ -57,6 +63,7 @@ def redis(table: Table, rounds: int) -> None:
                 "SCHEDULER": "scrapy_redis.scheduler.Scheduler",
                 "DUPEFILTER_CLASS": "scrapy_redis.dupefilter.RFPDupeFilter",
                 "REDIS_URL": server.url(),
+                "LOG_LEVEL": "ERROR",
             }
             ms = _costs(web, rounds, {"redis": ("stock", settings), "storm": ("storm", {})})
     except MissingProgram as error:

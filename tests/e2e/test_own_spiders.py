@@ -216,3 +216,32 @@ def test_a_projects_own_scheduler_wins_and_is_reported(project, web):
     log = project.crawl("own", SCHEDULER="scrapy.core.scheduler.Scheduler").log
     assert "does not survive a kill" in log
     assert len(project.items()) == 3
+
+
+def test_parsed_pages_are_freed_without_a_garbage_collection(project, web):
+    site = web.site(other="<title>kept</title>")
+    project.spiders(
+        f"""
+        import gc, weakref
+
+        class Own(scrapy.Spider):
+            name = "own"
+            start_urls = [{site.url("/0")!r}]
+            pages = weakref.WeakSet()
+
+            def parse(self, response, number=0):
+                gc.disable()
+                response.xpath("//title")
+                self.pages.add(response)
+                if number == 0:
+                    self.first = response
+                if number < 30:
+                    yield response.follow(f"/{{number + 1}}", cb_kwargs={{"number": number + 1}})
+                else:
+                    title = self.first.selector.response.xpath("//title/text()").get()
+                    yield {{"alive": len(self.pages), "title": title}}
+        """
+    )
+    project.crawl("own")
+    [item] = project.items()
+    assert item["alive"] < 5 and item["title"] == "kept"
