@@ -91,4 +91,5 @@ def test_a_hostile_web(project, web):
         sum("/s" in url.removeprefix(listed.url("")) for url in rows if listed.host in url)
         == 50_000
     )
-    assert rows[bad_certificate.url()].status == rows[not_tls].status == "FETCH_ERROR"
+    assert rows[bad_certificate.url()].cause == "Bad certificate"
+    assert rows[not_tls].cause == "TLS failure"

@@ -10,6 +10,7 @@ from scrapy_stormlike.frontier.queues import Ticket
 from scrapy_stormlike.model import Status, Visit
 from scrapy_stormlike.policy.transitions import status_for
 from scrapy_stormlike.refusals import Refused
+from scrapy_stormlike.transport.failures import kind_of
 from scrapy_stormlike.urls import redact, resolve
 
 
@@ -37,7 +38,6 @@ def note_redirect(visit: Visit, target: Request) -> None:
 
 
 def note_exception(visit: Visit, error: BaseException) -> None:
-    name = type(error).__name__
     if isinstance(error, Refused):
         visit.fail(
             error.cause, "" if str(error) == error.cause else str(error), recheck=error.recheck
@@ -46,10 +46,7 @@ def note_exception(visit: Visit, error: BaseException) -> None:
         is_loop = "max redirections" in str(error)
         visit.fail("redirect loop" if is_loop else "ignored", redact(str(error)), recheck=True)
     else:
-        if "Timeout" in name or "TimedOut" in name:
-            name = "Socket timeout fetching"
-        elif name in {"CannotResolveHostError", "DNSLookupError"}:
-            name = "Unknown host"
+        name = kind_of(error)
         visit.status, visit.cause = Status.FETCH_ERROR, name
         visit.metadata["fetch.exception"] = [name]
         visit.metadata["error.message"] = [redact(str(error))[:500] or name]

@@ -19,6 +19,19 @@ def bad_certificate(host: str, problem: str) -> str:
     return f"the certificate of {host} {problem}; {_ADVICE}"
 
 
+def kind_of(error: BaseException) -> str:
+    """The cause under which a failed fetch is counted. The first two are StormCrawler's words."""
+    name = type(error).__name__
+    if "Timeout" in name or "TimedOut" in name:
+        return "Socket timeout fetching"
+    if name in {"CannotResolveHostError", "DNSLookupError"}:
+        return "Unknown host"
+    # Scrapy wraps these in one class with resets and broken answers.
+    if _CERTIFICATE.search(str(error)):
+        return "Bad certificate"
+    return "TLS failure" if "OpenSSL.SSL." in str(error) else name
+
+
 def cause_of(error: BaseException) -> str:
     """The common causes in a few words, and others as the error tells them."""
     if match := _CERTIFICATE.search(str(error)):
