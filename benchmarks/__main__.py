@@ -16,7 +16,7 @@ PARTS = {
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of: {', '.join(PARTS)}")
-parser.add_argument("--rounds", type=int, default=3, help="runs of which the median counts")
+parser.add_argument("--rounds", type=int, default=3, help="the fewest crawls of each kind")
 args = parser.parse_args()
 if unknown := set(args.parts) - set(PARTS):
     parser.error(f"there is no part {unknown.pop()}")

@@ -1,9 +1,9 @@
 """CPU a page, beside stock Scrapy and scrapy-redis."""
 
-import statistics
 from pathlib import Path
 
-from benchmarks.harness import ADDON, Table, cpu_ms, crawl
+from benchmarks.harness import ADDON, Table
+from benchmarks.turns import cpu_ms_in_turns
 from benchmarks.web import Web, serving
 from tests.support.daemon import MissingProgram
 from tests.support.servers import open_server
@@ -13,14 +13,10 @@ PAGES = 3000
 
 
 def _costs(web: Web, rounds: int, contestants: dict[str, tuple[str, dict]]) -> dict[str, float]:
-    """Median milliseconds. The contestants take turns, so that noise meets them all."""
     common = {"SEEDS": web.seeds(), "CLOSESPIDER_ITEMCOUNT": PAGES}
-    samples = {name: [] for name in contestants}
-    for turn in range(rounds):
-        for name, (spider, settings) in contestants.items():
-            own = {"SCHEDULER_QUEUE_KEY": f"queue{turn}", "SCHEDULER_DUPEFILTER_KEY": f"seen{turn}"}
-            samples[name].append(cpu_ms(crawl(spider, **common, **settings, **own)[0]))
-    return {name: statistics.median(values) for name, values in samples.items()}
+    return cpu_ms_in_turns(
+        {name: (spider, common | own) for name, (spider, own) in contestants.items()}, rounds
+    )
 
 
 def _cheaper(table: Table, work: str, ours: float, peer: float, least: float) -> None:
@@ -50,8 +46,7 @@ def plain(table: Table, rounds: int) -> None:
 def warc(table: Table, rounds: int) -> None:
     contestants = {"storm": ("storm", {}), "warc": ("storm", {"STORMLIKE_WARC_DIR": "warc"})}
     with serving(Web()) as web:
-        # These runs are short, and differ by little more than the noise.
-        ms = _costs(web, 3 * rounds, contestants)
+        ms = _costs(web, rounds, contestants)
     measured = f"{ms['warc']:.2f} ms against {ms['storm']:.2f} ms"
     table.row("`StormSpider`'s CPU with WARC", measured, ms["warc"] / ms["storm"], most=1.25)
 

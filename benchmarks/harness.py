@@ -63,10 +63,14 @@ def crawl(spider: str, *, workers: int = 1, **settings) -> list[dict]:
         began = time.time()
         for process in [start(folder, "crawl", spider) for _ in range(workers)]:
             finish(process)
-        readings = [json.loads(path.read_text()) for path in folder.glob("meter-*.json")]
-    if len(readings) < workers or not all(reading["pages"] for reading in readings):
-        sys.exit(f"{spider} scraped nothing")
-    return [reading | {"startup": reading["first_request"] - began} for reading in readings]
+        return [r | {"startup": r["first_request"] - began} for r in readings(folder, workers)]
+
+
+def readings(folder: Path, workers: int) -> list[dict]:
+    found = [json.loads(path.read_text()) for path in folder.glob("meter-*.json")]
+    if len(found) < workers or not all(reading["pages"] for reading in found):
+        sys.exit("A crawl scraped nothing.")
+    return found
 
 
 def cpu_ms(reading: dict) -> float:

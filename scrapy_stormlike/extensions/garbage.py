@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from scrapy.crawler import Crawler
 
 # Much more would let dead pages pile up, since a parsed page is large but few objects.
-_THRESHOLDS = (7_000, 5, 5)
+_THRESHOLDS = (20_000, 3, 3)
 
 
 class GarbageTuner:

@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 _WEIGHTY = ("seed", "lastmod")
 """What makes a discovery worth more than a plain link to the same URL."""
-_COMMIT_VISITS = 40
+_COMMIT_VISITS = 70
 _COMMIT_ROWS = 2_000
 _MAX_UNSTORED_ROWS = 20_000
 

@@ -110,6 +110,9 @@ class Refill:
     ) -> None:
         buffers = 2 if self._dispatcher.schedule.continuous else 1
         at_end = len(answers) == buffers and all(len(new) < w.limit for _, w, new in answers)
+        # Reading further ahead than needed costs memory, and rows that are dropped unused.
+        if not at_end and len(queue.rows) + len(queue.recrawls) <= queue.batch // 4:
+            queue.batch *= 2
         for rows, _, new in answers:
             if self._selection and new:
                 queue.cursors[id(rows)] = (new[-1].due or 0, new[-1].key)
@@ -120,4 +123,3 @@ class Refill:
             queue.found_work |= bool(new)
         queue.drained = at_end and complete
         queue.read_at = time.monotonic()
-        queue.batch *= 2
