@@ -66,11 +66,21 @@ def _bare_inserts(path: Path, urls: Iterable[str]) -> float:
 
 
 def inject(table: Table, rounds: int) -> None:
-    web, size = Web(port=80), SIZES[1]
-    with tempfile.TemporaryDirectory() as name:
-        _, small_peak = _inject(Path(name, "small.db"), _skewed(web, SIZES[0]))
-        seconds, peak = _inject(Path(name, "large.db"), _skewed(web, size))
-        bare = _bare_inserts(Path(name, "bare.db"), _skewed(web, size))
+    web, size = Web(port=8080), SIZES[1]
+
+    def measure() -> tuple[float, float, float, float]:
+        with tempfile.TemporaryDirectory() as name:
+            _, small_peak = _inject(Path(name, "small.db"), _skewed(web, SIZES[0]))
+            seconds, peak = _inject(Path(name, "large.db"), _skewed(web, size))
+            return (
+                seconds,
+                _bare_inserts(Path(name, "bare.db"), _skewed(web, size)),
+                peak,
+                small_peak,
+            )
+
+    samples = [measure() for _ in range(rounds)]
+    seconds, bare, peak, small_peak = map(statistics.median, zip(*samples, strict=True))
     measured = f"{size / seconds:,.0f} against {size / bare:,.0f} a second"
     table.row(
         f"`inject` of {size:,} URLs, against bare inserts", measured, bare / seconds, least=0.33

@@ -10,4 +10,4 @@ def engine_of(url: str) -> str:
 
 def shown(url: str) -> str:
     """`url` for a message. Without a scheme, `redact` would not know a password for one."""
-    return redact(url) if "://" in url else redact("://" + url)[3:]
+    return redact(url) if url.partition(":")[2].startswith("//") else redact("://" + url)[3:]

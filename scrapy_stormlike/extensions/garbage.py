@@ -5,16 +5,19 @@ from __future__ import annotations
 import gc
 from typing import TYPE_CHECKING, Self
 
-from scrapy import signals
+from scrapy import Spider, signals
 from scrapy.exceptions import NotConfigured
 
 from scrapy_stormlike.settings.crawl import TUNE_GC
+from scrapy_stormlike.spider import StormSpider
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
 
 # Much more would let dead pages pile up, since a parsed page is large but few objects.
-_THRESHOLDS = (20_000, 3, 3)
+_THRESHOLDS = (7_000, 5, 5)
+# `StormSpider` leaves no page to the collector.
+_STORM_THRESHOLDS = (20_000, 3, 3)
 
 
 class GarbageTuner:
@@ -32,12 +35,12 @@ class GarbageTuner:
         crawler.signals.connect(tuner._restore, signals.spider_closed)
         return tuner
 
-    def _tune(self) -> None:
+    def _tune(self, spider: Spider) -> None:
         if not gc.get_freeze_count():
             self._before = gc.get_threshold()
             # Modules and components live as long as the crawl, so no collection need visit them.
             gc.freeze()
-            gc.set_threshold(*_THRESHOLDS)
+            gc.set_threshold(*_STORM_THRESHOLDS if isinstance(spider, StormSpider) else _THRESHOLDS)
 
     def _restore(self) -> None:
         if self._before is not None:

@@ -13,7 +13,7 @@ from scrapy.exceptions import CloseSpider
 from scrapy.http import Response
 from twisted.python.failure import Failure
 
-from scrapy_stormlike._internals.responses import break_selector_cycle
+from scrapy_stormlike._internals.responses import free_soon
 from scrapy_stormlike.downloadermiddlewares.pause import PAUSES_KEY
 from scrapy_stormlike.downloadermiddlewares.politeness import Politeness, forget_slot
 from scrapy_stormlike.frontier.queues import Ticket
@@ -27,7 +27,6 @@ from scrapy_stormlike.scheduler.codec import RequestCodec
 from scrapy_stormlike.scheduler.intake import Intake
 from scrapy_stormlike.scheduler.links import LinkFollower
 from scrapy_stormlike.scheduler.tagged import Unreadable
-from scrapy_stormlike.settings.crawl import TUNE_GC
 from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.urls import redact
 
@@ -47,7 +46,6 @@ class Tracker:
         is_ready_made = isinstance(spider, StormSpider)
         self._follower = self._runtime.shared(LinkFollower) if is_ready_made else None
         self._tickets: dict[Request, Ticket] = {}
-        self._tunes_gc = TUNE_GC(crawler.settings)
         self._responses: dict[Request, Response] = {}
         self._successor: tuple[Request, Ticket] | None = None
         self._unreadable: set[str] = set()
@@ -148,8 +146,7 @@ class Tracker:
             return None
         if isinstance(result, Response):
             outcomes.note_response(ticket, result)
-            if self._tunes_gc:
-                self._responses[request] = result
+            self._responses[request] = result
         elif isinstance(result, Request):
             return self._replace(ticket, result, go_on)
         elif error is not None:
@@ -197,7 +194,7 @@ class Tracker:
     def done(self, request: Request) -> None:
         self._politeness.note_end(request)
         if (response := self._responses.pop(request, None)) is not None:
-            break_selector_cycle(response)
+            free_soon(response)
         if (ticket := self._tickets.pop(request, None)) is None:
             return
         try:

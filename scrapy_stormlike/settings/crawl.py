@@ -82,11 +82,7 @@ SEEN_CACHE_SIZE = Setting(
     "How many stored URLs a worker remembers, to spare the store their repeats.",
 )
 TUNE_GC = Setting(
-    "TUNE_GC",
-    boolean,
-    True,
-    "Collect garbage less often, for less CPU a page. So that pages are still freed at once, "
-    "`selector.response` becomes a weak reference when its page is done.",
+    "TUNE_GC", boolean, True, "Collect garbage less often while crawling, for less CPU a page."
 )
 FETCH_ONLY = Setting(
     "FETCH_ONLY",

@@ -235,13 +235,16 @@ def test_parsed_pages_are_freed_without_a_garbage_collection(project, web):
                 self.pages.add(response)
                 if number == 0:
                     self.first = response
+                if number == 1:
+                    self.selector = response.selector
                 if number < 30:
                     yield response.follow(f"/{{number + 1}}", cb_kwargs={{"number": number + 1}})
                 else:
                     title = self.first.selector.response.xpath("//title/text()").get()
-                    yield {{"alive": len(self.pages), "title": title}}
+                    url = self.selector.response.url
+                    yield {{"alive": len(self.pages), "title": title, "url": url}}
         """
     )
-    project.crawl("own")
+    project.crawl("own", DOWNLOAD_DELAY=0.05)
     [item] = project.items()
-    assert item["alive"] < 5 and item["title"] == "kept"
+    assert item["alive"] < 10 and (item["title"], item["url"]) == ("kept", site.url("/1"))

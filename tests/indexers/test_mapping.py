@@ -74,6 +74,8 @@ def test_wrong_indexes_are_named():
         open_indexer("http://me:secret@host/docs", {})
     with pytest.raises(ConfigError, match=r"'me:\*\*\*@host/docs' is not an index"):
         open_indexer("me:secret@host/docs", {})
+    with pytest.raises(ConfigError, match=r"'me:\*\*\*@host"):
+        open_indexer("me:secret@host/docs?next=http://a.test", {})
     with pytest.raises(ConfigError, match="INDEX_TABLE"):
         open_indexer("sqlite:///x.db", {"STORMLIKE_INDEX_TABLE": "a; DROP TABLE b"})
 
