@@ -5,10 +5,9 @@ from http.cookiejar import Cookie
 
 from scrapy.http.cookies import CookieJar
 
-from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike._internals import require
 
-if not hasattr(CookieJar, "_cookies"):
-    raise ConfigError("This Scrapy has no CookieJar._cookies. Upgrade scrapy-stormlike.")
+require(CookieJar(), "_cookies")
 
 
 def cookies_of(jar: CookieJar, domains: Iterable[str]) -> Iterator[Cookie]:

@@ -2,10 +2,9 @@
 
 from scrapy import Request
 
-from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike._internals import require
 
-if not hasattr(Request, "_set_body"):
-    raise ConfigError("This Scrapy has no Request._set_body. Upgrade scrapy-stormlike.")
+require(Request("data:,"), "_set_body")
 
 
 def set_body(request: Request, body: bytes) -> None:

@@ -6,10 +6,9 @@ import weakref
 
 from scrapy.http import Response, TextResponse
 
-from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike._internals import require
 
-if not hasattr(TextResponse("data:,"), "_cached_selector"):
-    raise ConfigError("This Scrapy has no TextResponse._cached_selector. Upgrade scrapy-stormlike.")
+require(TextResponse("data:,"), "_cached_selector")
 
 _UNTIL_SCRAPY_LETS_GO = 0.02
 
