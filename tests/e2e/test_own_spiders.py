@@ -247,4 +247,4 @@ def test_parsed_pages_are_freed_without_a_garbage_collection(project, web):
     )
     project.crawl("own", DOWNLOAD_DELAY=0.05)
     [item] = project.items()
-    assert item["alive"] < 10 and (item["title"], item["url"]) == ("kept", site.url("/1"))
+    assert item["alive"] < 5 and (item["title"], item["url"]) == ("kept", site.url("/1"))
