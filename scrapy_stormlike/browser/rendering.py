@@ -31,6 +31,7 @@ NavigationFilter: TypeAlias = Callable[[Page, Metadata], Awaitable[Response | No
 
 _MOST_REQUESTS = 200
 _REQUESTS_AT_ONCE = 4
+_MOST_REREADS = 3
 _TIME_TO_OPEN = _TIME_TO_CLOSE = 60.0
 
 
@@ -103,7 +104,7 @@ class _Rendering:
                 if supplied is not None:
                     return supplied
                 if not self._left_for:
-                    return await self._snapshot(metadata)
+                    return await self._read(metadata)
         except Error:
             # Playwright's calls fail when a page is left while they are under way.
             if not self._left_for:
@@ -142,6 +143,9 @@ class _Rendering:
             # The handler reads the page at once, which fails if it is reloading just then.
             if self._left_for or not (self._page and normalize(self._page.url)):
                 raise
+        await self._settle()
+
+    async def _settle(self) -> None:
         assert self._page is not None
         due = self._deadline.when()
         self._allow(2)
@@ -169,6 +173,20 @@ class _Rendering:
                     raise TypeError(f"{navigation_filter} must return a Response or None.")
                 return response
         return None
+
+    async def _read(self, metadata: Metadata) -> Response:
+        assert self._page is not None
+        for _ in range(_MOST_REREADS):
+            try:
+                return await self._snapshot(metadata)
+            except Error as error:
+                # A reload can replace the document at the very moment that it is read.
+                if self._left_for or "the page is navigating" not in error.message:
+                    raise
+            # Until the new document is there, the load state is still the old one's.
+            await self._page.wait_for_selector(":root", state="attached", timeout=0)
+            await self._settle()
+        return await self._snapshot(metadata)
 
     async def _snapshot(self, metadata: Metadata) -> Response:
         assert self._page is not None

@@ -20,6 +20,7 @@ pytestmark = [pytest.mark.browser, pytest.mark.usefixtures("chromium")]
 
 SPIDER = """
 import scrapy
+from playwright.async_api import Error
 
 class Own(scrapy.Spider):
     name = "own"
@@ -47,6 +48,18 @@ async def crash(page, metadata):
 async def supply(page, metadata):
     if "supply" in metadata:
         return scrapy.http.HtmlResponse(page.url, body=b"<body>supplied")
+
+async def reload_while_read(page, metadata):
+    async def content():
+        del page.content
+        async with page.expect_event("framenavigated"):
+            await page.evaluate("setTimeout(() => location.reload())")
+        raise Error(
+            "Page.content: Unable to retrieve content because the page is navigating and "
+            "changing the content."
+        )
+
+    page.content = content
 """
 HELLO = scripted("document.body.append('made by a script')")
 
@@ -152,6 +165,23 @@ def test_chosen_pages_are_rendered(crawl, web, project):
     assert counts == dict.fromkeys(counts, 1)
     assert "/picture.png" not in counts and elsewhere.hits == []
     assert {hit.headers["User-Agent"] for hit in site.hits} == {"testbot"}
+
+
+def test_a_page_that_reloads_just_as_it_is_read_is_read_again(crawl, web):
+    def then(answer):
+        return lambda hit: "<body>first" if site.counts()[hit.path] == 1 else answer
+
+    site = web.site({"/app/again": then(HELLO), "/app/once": then([])})
+    texts = crawl(
+        site,
+        ["/app/again", "/app/once"],
+        STORMLIKE_NAVIGATION_FILTERS="bot.spiders.reload_while_read",
+        RETRY_ENABLED=False,
+    )
+    assert texts == {
+        "/app/again": "made by a script",
+        "/app/once": "failed: The page reloaded itself, and that failed.",
+    }
 
 
 def test_pages_are_open_at_once_in_several_browsers(crawl, web, project):
