@@ -146,6 +146,7 @@ def test_a_worker_that_waits_for_the_index_stops_when_told(project, web, alone):
 
 
 SLOW_INDEX = """
+import asyncio
 import time
 from pathlib import Path
 from scrapy_stormlike.indexers.sqlite import SqliteIndexer
@@ -164,8 +165,14 @@ class Flood(scrapy.Spider):
         for number in range(300):
             yield scrapy.Request(f"{self.seed}{number}")
 
-    def parse(self, response):
+    async def parse(self, response):
+        # A commit waits for the index, so an early item would keep the later requests unstored.
+        while self.settings.getdict("ADDONS") and self.stored() < 300:
+            await asyncio.sleep(0.02)
         yield {"url": response.url}
+
+    def stored(self):
+        return self.crawler.stats.get_value("stormlike/status/DISCOVERED", 0)
 """
 
 
