@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
+from collections.abc import Awaitable, Callable, Container
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, TypeVar
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 from weakref import WeakKeyDictionary
 
 from scrapy_stormlike.model import Visit, to_metadata
@@ -49,6 +51,25 @@ def attach(request: Request, visit: Visit) -> None:
     request.meta[METADATA_KEY] = visit.metadata
 
 
+@dataclass(frozen=True)
+class RunInfo:
+    """The run that this process takes part in."""
+
+    id: str
+    """The same in all of the run's workers and resumes, and in no other run of any crawl."""
+    mode: Literal["batch", "incremental"]
+    folder: Path
+    """Where this machine keeps the run's files. Whoever needs it makes it, for its owner only.
+    It is removed when the run has ended."""
+    replays: bool = False
+    """It runs again from `start()`, so all that earlier processes exported comes again."""
+    may_replay: bool = False
+    """If this process dies, the next will probably replay."""
+    continuous: bool = False
+    redone: frozenset[str] = frozenset()
+    """Dead workers whose pages are all done again, since their sinks held items back."""
+
+
 class Runtime:
     """The meeting point of one crawler's components."""
 
@@ -57,6 +78,10 @@ class Runtime:
         self._shared: dict[Callable[[Crawler], Any], Any] = {}
         self.store: StoreLink | None = None
         """Set by our scheduler before pipelines open, and usable until `spider_closed` is over."""
+        self.crawl_store: StoreLink | None = None
+        """What outlasts a run. Only in batch mode does it differ from `store`."""
+        self.run: RunInfo | None = None
+        """Set together with `store`."""
         self.frontier: Frontier | None = None
         self.seed_hosts: set[str] = set()
         self.crawl = ""
@@ -66,6 +91,14 @@ class Runtime:
         self.flushers: list[Callable[[], Any]] = []
         """Awaited, if need be, before visits are stored as done. One that raises holds them back
         and is called again later, except that a `StorageError` stops the crawl."""
+        self.holders: list[str] = []
+        """Names the sinks that may hold items back until they close, where a kill loses them.
+        While there is one, this worker's pages are final only once it has closed."""
+        self.closers: list[Callable[[], Awaitable[None]]] = []
+        """Awaited after `spider_closed`. One that raises keeps the run from ending."""
+        self.finishers: list[Callable[[bool], Awaitable[None]]] = []
+        """Awaited after `closers` by the worker that is about to end the run, with whether the
+        run is complete. One that raises keeps it from ending, and a kill may repeat them."""
 
     @classmethod
     def of(cls, crawler: Crawler) -> Runtime:

@@ -25,12 +25,13 @@ from scrapy_stormlike.downloadermiddlewares.politeness import Politeness
 from scrapy_stormlike.errors import ConfigError, StormlikeError
 from scrapy_stormlike.frontier.link import StoreLink
 from scrapy_stormlike.frontier.worker import Frontier
-from scrapy_stormlike.identity import crawl_name, status_url
-from scrapy_stormlike.runtime import Runtime
+from scrapy_stormlike.identity import crawl_name, data_folder, status_url
+from scrapy_stormlike.runtime import RunInfo, Runtime
 from scrapy_stormlike.scheduler import reports
 from scrapy_stormlike.scheduler.feeds import FeedGuard
 from scrapy_stormlike.scheduler.tracker import Tracker
 from scrapy_stormlike.stores import open_store
+from scrapy_stormlike.urls import digest
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
@@ -100,6 +101,9 @@ class Scheduler(BaseScheduler):
             self._abort()
             return
         runtime.store, runtime.frontier = self._link, frontier
+        runtime.crawl_store = self._link
+        run_id = digest(runtime.crawl, str(frontier.run.started))[:16]
+        runtime.run = RunInfo(run_id, "incremental", data_folder() / "runs" / run_id)
         runtime.worker, runtime.seed_hosts = frontier.me.name, frontier.seeds.hosts
         self._is_open = True
         self._tracker = Tracker(crawler, spider, frontier)

@@ -15,6 +15,14 @@ from typing import Any, Literal, NamedTuple, Self
 
 from scrapy_stormlike.model import Row, Status
 
+PART = "\x1f"
+"""Joins a crawl's name to that of one of its parts, such as a batch run's rows. To a store each
+part is a crawl of its own, and users never see these names."""
+
+
+def part_name(crawl: str, part: str) -> str:
+    return f"{crawl}{PART}{part}"
+
 
 @dataclass(slots=True)
 class Lease:
