@@ -208,7 +208,7 @@ class Store(ABC):
 
     @abstractmethod
     def reset(self) -> None:
-        """Remove this crawl's rows, hosts and values."""
+        """Remove this crawl's rows, hosts, values and name. Stores that have it open can go on."""
 
     @abstractmethod
     def close(self) -> None:

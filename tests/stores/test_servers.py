@@ -184,6 +184,19 @@ class TestRedis:
             with pytest.raises(StorageError, match="has lost this crawl"):
                 store.pending(0)
 
+    def test_nor_is_one_that_came_back_from_a_snapshot(self, url, client):
+        with open_store(url, "crawl", {}) as store:
+            store.put_values({"run": 1})
+            snapshot = {key: client.dump(key) for key in client.scan_iter()}
+            store.add([row(1)])
+            client.flushdb()
+            for key, dump in snapshot.items():
+                client.restore(key, 0, dump)
+            with pytest.raises(StorageError, match="latest writes"):
+                store.pending(0)
+        with open_store(url, "crawl", {}) as store:
+            assert store.get_values(["run"])["run"].data == 1
+
     def test_reset_leaves_no_keys_behind(self, url, client):
         with open_store(url, "crawl", {}) as store:
             store.add([row(1), row(2, "b", HOUR, cause="x"), row(3, "c", None), row(4, "d")])
@@ -192,7 +205,7 @@ class TestRedis:
             store.release([parked])
             store.put_values({"run": held.host})
             store.reset()
-        assert sorted(client.keys()) == [b"stormlike:crawls", b"stormlike:format"]
+        assert sorted(client.keys()) == [b"stormlike:format", b"stormlike:history"]
 
     def test_a_large_host_is_scanned_by_key(self, url, monkeypatch):
         monkeypatch.setattr(redis_store, "_SMALL_HOST", 1)

@@ -30,6 +30,7 @@ FORMAT = 1
 
 _FORMAT_KEY = "stormlike:format"
 _CRAWLS_KEY = "stormlike:crawls"
+_HISTORY_KEY = "stormlike:history"
 _SCRIPT = "\n".join(
     (files(__package__) / "data" / f"{part}.lua").read_text()
     for part in ("urls", "hosts", "values")
@@ -44,6 +45,8 @@ class RedisStore(Store):
     def __init__(self, url: str, crawl: str, settings: Source) -> None:
         self._label = redact(url)
         self._prefix = f"stormlike:{digest(crawl)[:16]}:"
+        self._name = escape(crawl)
+        self._history_seen = ["", ""]
         self._client: Any = connect(url)
         self._script = self._client.register_script(_SCRIPT)
         try:
@@ -58,8 +61,6 @@ class RedisStore(Store):
         if not self._client.exists(_FORMAT_KEY):
             self._client.setnx(_FORMAT_KEY, FORMAT)
         check_format(self._label, int(self._client.get(_FORMAT_KEY)), FORMAT)
-        if not self._client.hexists(_CRAWLS_KEY, self._prefix):
-            self._client.hset(_CRAWLS_KEY, self._prefix, escape(crawl))
         if crawl:
             for warning in durability_warnings(self._client):
                 logger.warning("%s %s", self._label, warning)
@@ -183,7 +184,7 @@ class RedisStore(Store):
             self.delete(batch)
         while self._run("remove_empty_hosts"):
             pass
-        self._run("clear_values")
+        self._run("clear_values_and_name")
 
     def close(self) -> None:
         self._client.connection_pool.disconnect()
@@ -200,14 +201,19 @@ class RedisStore(Store):
 
     def _run(self, operation: str, *arguments: Any) -> Any:
         """The operation's result, in which an empty list is `{}`."""
+        keys = [self._prefix, _CRAWLS_KEY, _FORMAT_KEY, _HISTORY_KEY]
         with translated(self._label):
-            reply = self._script([self._prefix, _CRAWLS_KEY], [operation, encode(arguments)])
+            reply = self._script(
+                keys, [operation, encode(arguments), self._name, *self._history_seen]
+            )
         if not reply:
             raise StorageError(
-                f"{self._label} has lost this crawl: it was flushed, evicted keys, or restarted "
-                "without persistence. Set `appendonly yes` and `maxmemory-policy noeviction`."
+                f"{self._label} has lost this crawl, or its latest writes: it was flushed, evicted "
+                "keys, or came back from an earlier state. Set `appendonly yes` and "
+                "`maxmemory-policy noeviction`, and start again to go on from what it has."
             )
-        return decode(reply)[0]
+        result, *self._history_seen = decode(reply)
+        return result
 
 
 def _escaped(names: Iterable[str]) -> list[str]:

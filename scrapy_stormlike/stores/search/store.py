@@ -44,7 +44,7 @@ class SearchStore(Store):
         self._hosts = HostTable(index, self._queues, self._crawl, self.now, self.clock_margin)
         self._rows = {"kind": "row", "crawl": self._crawl}
         self._values = {"kind": "value", "crawl": self._crawl}
-        self._name_tag = [Write(self._crawl, encode(crawl), {"kind": "name"}, OVERWRITE)]
+        self._name_tag = Write(self._crawl, encode(crawl), {"kind": "name"}, OVERWRITE)
 
     def now(self) -> int:
         return self._clock.now()
@@ -79,10 +79,10 @@ class SearchStore(Store):
         return refused
 
     def _put(self, writes: list[Write]) -> set[str]:
-        if writes and self._name_tag:
-            # Other documents know their crawl only by its digest.
-            self._index.put(self._name_tag)
-            self._name_tag = []
+        # Other documents know their crawl only by its digest, and any store may have reset it.
+        creates = any(write.version in (None, OVERWRITE) for write in writes)
+        if creates and not self._index.get([self._crawl]):
+            self._index.put([self._name_tag])
         return self._index.put(writes)
 
     def _fields(self, row: Row, queue: str) -> dict[str, Any]:
@@ -256,8 +256,12 @@ class SearchStore(Store):
         return sorted(json.loads(tag.data) for tag in self._index.get(found).values())
 
     def reset(self) -> None:
+        everything = Query({"crawl": self._crawl}, limit=1)
         self._index.refresh()
-        self._index.delete_matching(Query({"crawl": self._crawl}))
+        self._index.delete_matching(everything)
+        self._index.refresh()
+        if not self._index.search([everything])[0]:
+            self._index.delete([self._crawl])
 
     def close(self) -> None:
         self._index.close()

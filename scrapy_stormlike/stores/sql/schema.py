@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from hashlib import blake2b
 
 from scrapy_stormlike.clients.sql import Database
-from scrapy_stormlike.stores.encoding import check_format, escape
+from scrapy_stormlike.stores.encoding import check_format
 
 FORMAT = 1
 NEVER = 2**62
@@ -46,26 +46,17 @@ def hash64(text: str) -> int:
     return int.from_bytes(digest, signed=True)
 
 
-def prepare(db: Database, crawl: str) -> int:
-    """Create what is missing, and return the crawl's number."""
+def prepare(db: Database) -> None:
+    """Create what is missing."""
 
-    def find() -> int | None:
-        found = db.query("SELECT id, name FROM stormlike_crawls WHERE name = ?", escape(crawl))
-        # MySQL's comparison overlooks trailing spaces.
-        return next((number for number, name in found if name == escape(crawl)), None)
-
-    def create() -> int:
+    def create() -> None:
         if not _is_set_up(db):
             for statement in _statements(db.dialect):
                 db.execute(statement)
             db.insert("stormlike_format", ["version"], [[FORMAT]])
-        if (number := find()) is None:
-            [(last,)] = db.query("SELECT MAX(id) FROM stormlike_crawls")
-            number = (last or 0) + 1
-            db.insert("stormlike_crawls", ["id", "name"], [[number, escape(crawl)]])
-        return number
 
-    return (_is_set_up(db) and find()) or db.set_up(create)
+    if not _is_set_up(db):
+        db.set_up(create)
 
 
 def _is_set_up(db: Database) -> bool:

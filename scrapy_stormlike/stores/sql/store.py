@@ -17,8 +17,9 @@ from scrapy_stormlike.clients.sql import connect
 from scrapy_stormlike.model import Row, Status
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.stores.base import Host, Lease, Store, Summary, Value, Window
-from scrapy_stormlike.stores.encoding import escape, unescape
+from scrapy_stormlike.stores.encoding import escape
 from scrapy_stormlike.stores.sql.counts import CountTable
+from scrapy_stormlike.stores.sql.crawls import CrawlTable
 from scrapy_stormlike.stores.sql.hosts import HostRecord, HostTable
 from scrapy_stormlike.stores.sql.schema import NEVER, prepare
 from scrapy_stormlike.stores.sql.urls import Entry, UrlTable
@@ -42,10 +43,12 @@ class SqlStore(Store):
         if db.dialect == "postgresql":
             db.session |= _POSTGRESQL_PLANNER
         try:
-            number = prepare(db, crawl)
+            prepare(db)
+            self._crawls = CrawlTable(db, crawl)
         except BaseException:
             db.close()
             raise
+        number = self._crawls.number
         self._urls = UrlTable(db, number)
         self._hosts = HostTable(db, number)
         self._counts = CountTable(db, number)
@@ -58,6 +61,7 @@ class SqlStore(Store):
         known: set[str] = set()
         for batch in batches(rows, _ROWS_A_QUERY):
             names = {row.host for row in batch}
+            self._crawls.enter()
             self._hosts.create(names)
             known |= self._db.transaction(partial(self._add, batch, names))
         return known
@@ -170,7 +174,9 @@ class SqlStore(Store):
             now = self.now()
             return self._grant([host for host in locked if host.free_at <= now], owner, now + ttl)
 
-        self._hosts.create(hosts)
+        if hosts:
+            self._crawls.enter()
+            self._hosts.create(hosts)
         return self._in_batches(claim, dict.fromkeys(hosts))
 
     def _grant(self, hosts: list[HostRecord], owner: str, expires: int) -> list[Lease]:
@@ -242,21 +248,20 @@ class SqlStore(Store):
         return self._values.starting_with(prefix)
 
     def put_values(self, values: dict[str, Any]) -> None:
-        self._values.put(values)
+        if values:
+            self._crawls.enter()
+            self._values.put(values)
 
     def swap_value(self, name: str, data: Any, version: Any) -> bool:
+        if version is None:
+            self._crawls.enter()
         return self._values.swap(name, data, version)
 
     def delete_values(self, names: Collection[str]) -> None:
         self._values.delete(names)
 
     def crawls(self) -> list[str]:
-        found = self._db.query(
-            "SELECT name FROM stormlike_crawls c WHERE COALESCE("
-            "(SELECT crawl FROM stormlike_counts WHERE crawl = c.id LIMIT 1), "
-            "(SELECT crawl FROM stormlike_values WHERE crawl = c.id LIMIT 1)) IS NOT NULL"
-        )
-        return sorted(unescape(name) for (name,) in found)
+        return self._crawls.names()
 
     def reset(self) -> None:
         # In small steps that each leave the crawl sound, since others may be using the store.
@@ -264,6 +269,7 @@ class SqlStore(Store):
             self.delete(keys)
         self._hosts.remove_empty()
         self._values.clear()
+        self._crawls.remove_if_empty()
 
     def close(self) -> None:
         self._db.close()
