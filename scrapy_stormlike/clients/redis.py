@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 from urllib.parse import urlsplit
 
 import redis
@@ -12,6 +14,8 @@ from redis.retry import Retry
 
 from scrapy_stormlike.errors import ConfigError, StorageError, StormlikeError, Unavailable
 from scrapy_stormlike.urls import redact
+
+logger = logging.getLogger(__name__)
 
 _PASSING = ("BUSY", "MISCONF", "MASTERDOWN", "NOREPLICAS", "maxmemory", "read only replica")
 _REFUSALS = {
@@ -73,23 +77,38 @@ def _translate(label: str, error: redis.RedisError) -> StormlikeError:
     return StorageError(message)
 
 
-def durability_warnings(client: redis.Redis) -> list[str]:
-    """How the server's configuration may lose data. Empty if it will not say."""
-    try:
-        # Unlike CONFIG, INFO is open on most hosted servers.
-        info = client.info()
-    except redis.ResponseError:
-        return []
-    warnings = []
-    if not info.get("aof_enabled", True):
-        warnings.append(
-            "has no append-only file, so a crash of the server loses all since its last snapshot. "
-            "Set `appendonly yes`."
+def check_durability(client: redis.Redis, label: str) -> None:
+    """Refuse a server that may evict our keys, and warn of one that a crash would set back."""
+    found = _configuration(client)
+    policy = found.get("maxmemory_policy")
+    # The volatile policies evict only keys that expire, and none of ours does. Hosted servers
+    # have a limit even where they report none, so the policy alone decides.
+    if policy is None:
+        logger.warning(
+            "%s does not tell its maxmemory-policy. Make sure that it is noeviction.", label
         )
-    # The volatile policies evict only keys that expire, and none of ours does.
-    if info.get("maxmemory") and (policy := info.get("maxmemory_policy", "")).startswith("allkeys"):
-        warnings.append(
-            f"drops keys when its memory is full ({policy}), which would damage the crawl. "
-            "Set `maxmemory-policy noeviction`."
+    elif policy.startswith("allkeys"):
+        raise ConfigError(
+            f"{label} drops keys when its memory is full (maxmemory-policy {policy}), which would "
+            "lose URLs unnoticed. Set `maxmemory-policy noeviction`, or name another server in "
+            "STORMLIKE_STATUS_URL."
         )
-    return warnings
+    if not found.get("aof_enabled", True):
+        logger.warning(
+            "%s has no append-only file, so a crash of the server undoes all since its last "
+            "snapshot. Set `appendonly yes`.",
+            label,
+        )
+
+
+def _configuration(client: Any) -> dict[str, Any]:
+    """As much as the server tells. Most hosted ones have INFO, but not CONFIG."""
+    found: dict[str, Any] = {}
+    with suppress(redis.ResponseError):
+        found = client.info()
+    if "maxmemory_policy" not in found:
+        with suppress(redis.ResponseError):
+            found["maxmemory_policy"] = client.config_get("maxmemory-policy").get(
+                "maxmemory-policy"
+            )
+    return found

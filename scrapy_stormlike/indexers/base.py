@@ -16,6 +16,7 @@ from scrapy_stormlike.errors import StorageError
 from scrapy_stormlike.indexers.text import snippet, strings_in, terms, title_fit
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.settings.indexing import INDEX_TEXT_FIELD, INDEX_URL_FIELD
+from scrapy_stormlike.stores.formats import refuse_newer
 from scrapy_stormlike.urls import redact
 
 FORMAT = 1
@@ -126,11 +127,7 @@ class Indexer(ABC):
         return strings_in(url), strings_in(title), strings_in(text), strings_in(rest)
 
     def check_format(self, found: int) -> None:
-        if found > FORMAT:
-            raise StorageError(
-                f"The index {self.location} has format {found}, and this version of "
-                f"scrapy-stormlike knows only format {FORMAT}. Upgrade it, or use another index."
-            )
+        refuse_newer(f"The index {self.location}", found, FORMAT)
 
     def _require(self) -> None:
         if not self.exists():

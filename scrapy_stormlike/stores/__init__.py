@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from scrapy_stormlike.clients.urls import shown
 from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike.stores.migrations import migrate
 
 if TYPE_CHECKING:
     from scrapy_stormlike.settings.declare import Source
@@ -26,8 +27,25 @@ _STORES = {
 }
 
 
-def open_store(url: str, crawl: str, settings: Source) -> Store:
-    """Connect to one crawl's part of the store at `url`, setting the store up if it is new."""
+def open_store(url: str, crawl: str, settings: Source, *, read_only: bool = False) -> Store:
+    """Connect to one crawl's part of the store at `url`, setting the store up if it is new.
+
+    A store of an earlier format is migrated, unless the caller promises to be `read_only`: looking
+    at a crawl must neither lock out the release that runs it, nor wait for that to stop. The crawl
+    "" is only for listing the others.
+    """
+    store = _connect(url, crawl, settings)
+    if crawl and not read_only:
+        try:
+            store.check_durability()
+            migrate(store, lambda name: _connect(url, name, settings))
+        except BaseException:
+            store.close()
+            raise
+    return store
+
+
+def _connect(url: str, crawl: str, settings: Source) -> Store:
     scheme, separator, rest = url.strip().partition("://")
     scheme = scheme.lower()
     if not separator or scheme not in _STORES:

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
 
 from scrapy_stormlike.model import Row, Status
+from scrapy_stormlike.stores.formats import FORMAT, Format, refuse_newer
 
 PART = "\x1f"
 """Joins a crawl's name to that of one of its parts, such as a batch run's rows. To a store each
@@ -86,6 +87,9 @@ class Value(NamedTuple):
 
 class Store(ABC):
     """One crawl's part of a status store."""
+
+    label: str
+    """Names the database in messages. It holds no password."""
 
     clock_margin: int = 0
     """How far workers may disagree on `now`. The store waits this much longer before it hands
@@ -209,6 +213,23 @@ class Store(ABC):
     @abstractmethod
     def reset(self) -> None:
         """Remove this crawl's rows, hosts, values and name. Stores that have it open can go on."""
+
+    @abstractmethod
+    def read_format(self) -> Format:
+        """The format of the whole database, as last written."""
+
+    @abstractmethod
+    def write_format(self, new: Format) -> None:
+        """For migrations only."""
+
+    def check_format(self) -> Format:
+        """Raise `StorageError` if a later release has migrated the database. One small read."""
+        found = self.read_format()
+        refuse_newer(self.label, found.version, FORMAT)
+        return found
+
+    def check_durability(self) -> None:  # noqa: B027
+        """Refuse a server that is set up to drop data, and warn of one that may in a crash."""
 
     @abstractmethod
     def close(self) -> None:

@@ -14,8 +14,8 @@ from scrapy_stormlike.errors import ConfigError, StorageError, Unavailable
 from scrapy_stormlike.model import Row
 from scrapy_stormlike.settings.connections import ELASTICSEARCH_FILTER_QUERY
 from scrapy_stormlike.settings.declare import Source
+from scrapy_stormlike.stores.formats import FORMAT, Format
 from scrapy_stormlike.stores.search.index import (
-    FORMAT,
     NUMBER_FIELDS,
     OVERWRITE,
     WORD_FIELDS,
@@ -24,7 +24,7 @@ from scrapy_stormlike.stores.search.index import (
     Index,
     Query,
     Write,
-    check_format,
+    not_a_store,
     once_ready,
 )
 from scrapy_stormlike.stores.search.store import SearchStore
@@ -65,7 +65,7 @@ class ElasticsearchIndex(Index):
         self._filters = ELASTICSEARCH_FILTER_QUERY(settings)
         self._client = ElasticsearchClient(url, settings)
         self._name = f"{self._client.name}_status"
-        self._label = f"The index {self._name} of {self._client.server}"
+        self.label = f"The index {self._name} of {self._client.server}"
         try:
             self._alias = once_ready(self._open)
             self._check_filters()
@@ -84,8 +84,9 @@ class ElasticsearchIndex(Index):
             mappings = {"dynamic": "strict", "_meta": meta, "properties": _PROPERTIES}
             self._client.create_index(self._name, {"mappings": mappings, "aliases": {alias: {}}})
             found = self._client.request("GET", f"{self._name}/_mapping")
-        meta = next(iter(found.values()))["mappings"].get("_meta", {})
-        check_format(meta.get("stormlike_format"), self._label)
+        meta = _meta(found)
+        if not isinstance(meta.get("stormlike_format"), int):
+            raise not_a_store(self.label)
         self._client.search(self._name, {"size": 0, "track_total_hits": False})
         return str(meta["alias"])
 
@@ -110,13 +111,23 @@ class ElasticsearchIndex(Index):
                 self._client.search(self._alias, {"size": 0, "track_total_hits": False})
             except Rejected:
                 raise StorageError(
-                    f"{self._label} has been deleted. Restore it, or start the crawl afresh."
+                    f"{self.label} has been deleted. Restore it, or start the crawl afresh."
                 ) from None
-            raise Unavailable(f"{self._label} is not ready.") from None
+            raise Unavailable(f"{self.label} is not ready.") from None
 
     def _search(self, body: dict[str, Any]) -> Any:
         with self._present():
             return self._client.search(self._alias, {"size": 0, "track_total_hits": False, **body})
+
+    def read_format(self) -> Format:
+        with self._present():
+            meta = _meta(self._client.request("GET", f"{self._alias}/_mapping"))
+        return Format(meta["stormlike_format"], meta.get("migrated", meta["stormlike_format"]))
+
+    def write_format(self, new: Format) -> None:
+        meta = {"stormlike_format": new.version, "migrated": new.migrated, "alias": self._alias}
+        with self._present():
+            self._client.request("PUT", f"{self._alias}/_mapping", {"_meta": meta})
 
     def time(self) -> int:
         # The answer to a date range gives its bounds, resolved.
@@ -168,7 +179,7 @@ class ElasticsearchIndex(Index):
         with self._present():
             shards = self._client.request("POST", f"{self._alias}/_refresh")["_shards"]
         if shards["failed"]:
-            raise Unavailable(f"{self._label} could refresh only some of its shards.")
+            raise Unavailable(f"{self.label} could refresh only some of its shards.")
 
     def search(self, queries: Sequence[Query]) -> list[list[Hit]]:
         bodies = [
@@ -222,6 +233,10 @@ class ElasticsearchIndex(Index):
 
     def close(self) -> None:
         self._client.close()
+
+
+def _meta(mappings: dict[str, Any]) -> Any:
+    return next(iter(mappings.values()))["mappings"].get("_meta", {})
 
 
 def _term(text: str) -> str:

@@ -8,7 +8,6 @@ from json.encoder import encode_basestring_ascii
 from secrets import randbits
 from typing import Any
 
-from scrapy_stormlike.errors import StorageError
 from scrapy_stormlike.model import Row
 
 encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
@@ -39,11 +38,3 @@ def encode_metadata(rows: Sequence[Row]) -> list[str]:
 def new_version() -> int:
     """Random, so that what was deleted and stored again does not pass for unchanged."""
     return randbits(47)
-
-
-def check_format(label: str, found: int, known: int) -> None:
-    if found > known:
-        raise StorageError(
-            f"{label} has format version {found}, and this release reads up to {known}. "
-            "Upgrade scrapy-stormlike."
-        )

@@ -13,16 +13,16 @@ from scrapy_stormlike.clients.endpoint import Rejected
 from scrapy_stormlike.clients.solr import SolrClient, quoted
 from scrapy_stormlike.errors import StorageError
 from scrapy_stormlike.settings.declare import Source
+from scrapy_stormlike.stores.formats import FORMAT, Format
 from scrapy_stormlike.stores.search.index import (
-    FORMAT,
     OVERWRITE,
     Group,
     Hit,
     Index,
     Query,
     Write,
-    check_format,
     encode,
+    not_a_store,
     once_ready,
 )
 from scrapy_stormlike.stores.search.store import SearchStore
@@ -44,9 +44,9 @@ class SolrIndex(Index):
     def __init__(self, url: str, settings: Source) -> None:
         self._client = SolrClient(url, settings)
         self._name = f"{self._client.name}_status"
-        self._label = f"The core {self._name} of {self._client.server}"
+        self.label = f"The core {self._name} of {self._client.server}"
         try:
-            self._marker = once_ready(self._open)
+            self._identity = once_ready(self._open)
         except BaseException:
             self.close()
             raise
@@ -60,12 +60,32 @@ class SolrIndex(Index):
         if not found:
             defaults = self._request("select", {"q": "*:*", "rows": 0, "echoParams": "all"})
             if defaults["responseHeader"]["params"].get("configset") != CONFIGSET:
-                check_format(None, self._label)
+                raise not_a_store(self.label)
             data = encode({"format": FORMAT, "identity": secrets.token_hex(8)})
             self._swap(Write(_MARKER, data, {}, None))
             found = self._fetch([_MARKER])
-        check_format(json.loads(found[_MARKER].data).get("format"), self._label)
-        return found[_MARKER].data
+        marker = json.loads(found[_MARKER].data)
+        if not isinstance(marker.get("format"), int):
+            raise not_a_store(self.label)
+        return str(marker["identity"])
+
+    def _marker(self, found: dict[str, Hit]) -> dict[str, Any]:
+        """Take it out of `found`."""
+        marker: dict[str, Any] = json.loads(found.pop(_MARKER).data) if _MARKER in found else {}
+        if marker.get("identity") != self._identity:
+            raise self._deleted()
+        return marker
+
+    def read_format(self) -> Format:
+        marker = self._marker(self._fetch([_MARKER]))
+        return Format(marker["format"], marker.get("migrated", marker["format"]))
+
+    def write_format(self, new: Format) -> None:
+        marker = {"format": new.version, "identity": self._identity}
+        # A migration that is taken back leaves the very text that format 1's workers compare.
+        if new.migrated != new.version:
+            marker["migrated"] = new.migrated
+        self._swap(Write(_MARKER, encode(marker), {}, OVERWRITE))
 
     def _request(self, handler: str, params: dict[str, Any], body: Any = None) -> Any:
         try:
@@ -75,7 +95,7 @@ class SolrIndex(Index):
 
     def _deleted(self) -> StorageError:
         return StorageError(
-            f"{self._label} has been deleted. Restore it, or start the crawl afresh."
+            f"{self.label} has been deleted. Restore it, or start the crawl afresh."
         )
 
     def time(self) -> int:
@@ -101,8 +121,7 @@ class SolrIndex(Index):
         found: dict[str, Hit] = {}
         for page in batches(ids):
             found |= self._fetch([*page, _MARKER])
-            if _MARKER not in found or found.pop(_MARKER).data != self._marker:
-                raise self._deleted()
+            self._marker(found)
         return found
 
     def put(self, writes: Sequence[Write]) -> set[str]:

@@ -157,14 +157,34 @@ class TestRedis:
             client.config_set("maxmemory", 0, "maxmemory-policy", "noeviction", "appendonly", "yes")
             wait_for(lambda: not client.info()["aof_rewrite_in_progress"])
 
-    def test_settings_that_lose_data_are_warned_of(self, url, client, caplog):
+    def test_no_append_only_file_is_warned_of(self, url, client, caplog):
+        client.config_set("maxmemory", "9gb", "maxmemory-policy", "volatile-lru")
         open_store(url, "crawl", {}).close()
         assert caplog.messages == []
-        client.config_set("maxmemory", "9gb", "maxmemory-policy", "allkeys-lru", "appendonly", "no")
+        client.config_set("appendonly", "no")
         open_store(url, "crawl", {}).close()
-        persistence, eviction = caplog.messages
-        assert "appendonly yes" in persistence
-        assert "maxmemory-policy noeviction" in eviction
+        [warning] = caplog.messages
+        assert "appendonly yes" in warning
+
+    @pytest.mark.parametrize("policy", ["allkeys-lru", "allkeys-lfu", "allkeys-random"])
+    def test_eviction_is_refused_but_the_crawl_can_be_read_out(self, url, client, policy):
+        with open_store(url, "crawl", {}) as store:
+            store.add([row(1)])
+        client.config_set("maxmemory-policy", policy)
+        assert "maxmemory-policy noeviction" in refusal(url)
+        with open_store(url, "crawl", {}, read_only=True) as store:
+            assert list(store.scan()) == [row(1)]
+
+    @pytest.mark.parametrize("closed", [["-config"], ["-info"], ["-config", "-info"]], ids=str)
+    def test_eviction_on_a_hosted_server_that_tells_less(self, url, client, closed, caplog):
+        client.execute_command("ACL SETUSER hosted reset on >s3cret ~* +@all", *closed)
+        client.config_set("maxmemory-policy", "allkeys-lru")
+        url = with_login(url, "hosted", "s3cret")
+        if len(closed) == 1:
+            assert "allkeys-lru" in refusal(url)
+        else:
+            open_store(url, "crawl", {}).close()
+            assert "does not tell its maxmemory-policy" in caplog.text
 
     def test_full_memory_refuses_whole_batches_and_can_be_freed(self, url, client):
         with open_store(url, "crawl", {}) as store:

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from importlib.resources import files
 from typing import Any, Literal
 
 from scrapy_stormlike.batching import batches
-from scrapy_stormlike.clients.redis import connect, durability_warnings, translated
+from scrapy_stormlike.clients.redis import check_durability, connect, translated
 from scrapy_stormlike.errors import StorageError
 from scrapy_stormlike.model import Row, Status
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.stores.base import Host, Lease, Store, Summary, Value, Window
 from scrapy_stormlike.stores.encoding import (
-    check_format,
     decode,
     encode,
     encode_metadata,
@@ -22,13 +20,11 @@ from scrapy_stormlike.stores.encoding import (
     new_version,
     unescape,
 )
+from scrapy_stormlike.stores.formats import FORMAT, Format
 from scrapy_stormlike.urls import digest, redact
 
-logger = logging.getLogger(__name__)
-
-FORMAT = 1
-
 _FORMAT_KEY = "stormlike:format"
+_MIGRATED_KEY = "stormlike:migrated"
 _CRAWLS_KEY = "stormlike:crawls"
 _HISTORY_KEY = "stormlike:history"
 _SCRIPT = "\n".join(
@@ -43,27 +39,39 @@ _LATEST = 2**53
 
 class RedisStore(Store):
     def __init__(self, url: str, crawl: str, settings: Source) -> None:
-        self._label = redact(url)
+        self.label = redact(url)
         self._prefix = f"stormlike:{digest(crawl)[:16]}:"
         self._name = escape(crawl)
         self._history_seen = ["", ""]
         self._client: Any = connect(url)
         self._script = self._client.register_script(_SCRIPT)
         try:
-            with translated(self._label):
-                self._set_up(crawl)
+            with translated(self.label):
+                self._set_up()
         except BaseException:
             self.close()
             raise
 
-    def _set_up(self, crawl: str) -> None:
+    def _set_up(self) -> None:
         # Reading first lets a full server be opened, and so be emptied.
         if not self._client.exists(_FORMAT_KEY):
             self._client.setnx(_FORMAT_KEY, FORMAT)
-        check_format(self._label, int(self._client.get(_FORMAT_KEY)), FORMAT)
-        if crawl:
-            for warning in durability_warnings(self._client):
-                logger.warning("%s %s", self._label, warning)
+        self.check_format()
+
+    def check_durability(self) -> None:
+        with translated(self.label):
+            check_durability(self._client, self.label)
+
+    def read_format(self) -> Format:
+        with translated(self.label):
+            version, migrated = self._client.mget(_FORMAT_KEY, _MIGRATED_KEY)
+        if version is None:
+            raise self._lost()
+        return Format(int(version), int(migrated or version))
+
+    def write_format(self, new: Format) -> None:
+        with translated(self.label):
+            self._client.mset({_FORMAT_KEY: new.version, _MIGRATED_KEY: new.migrated})
 
     def now(self) -> int:
         return int(self._run("now"))
@@ -171,7 +179,7 @@ class RedisStore(Store):
         self._run("delete_values", _escaped(names))
 
     def crawls(self) -> list[str]:
-        with translated(self._label):
+        with translated(self.label):
             return sorted(
                 unescape(name)
                 for prefix, name in self._client.hgetall(_CRAWLS_KEY).items()
@@ -202,18 +210,21 @@ class RedisStore(Store):
     def _run(self, operation: str, *arguments: Any) -> Any:
         """The operation's result, in which an empty list is `{}`."""
         keys = [self._prefix, _CRAWLS_KEY, _FORMAT_KEY, _HISTORY_KEY]
-        with translated(self._label):
+        with translated(self.label):
             reply = self._script(
                 keys, [operation, encode(arguments), self._name, *self._history_seen]
             )
         if not reply:
-            raise StorageError(
-                f"{self._label} has lost this crawl, or its latest writes: it was flushed, evicted "
-                "keys, or came back from an earlier state. Set `appendonly yes` and "
-                "`maxmemory-policy noeviction`, and start again to go on from what it has."
-            )
+            raise self._lost()
         result, *self._history_seen = decode(reply)
         return result
+
+    def _lost(self) -> StorageError:
+        return StorageError(
+            f"{self.label} has lost this crawl, or its latest writes: it was flushed, evicted "
+            "keys, or came back from an earlier state. Set `appendonly yes` and "
+            "`maxmemory-policy noeviction`, and start again to go on from what it has."
+        )
 
 
 def _escaped(names: Iterable[str]) -> list[str]:

@@ -12,10 +12,10 @@ from urllib.parse import quote, unquote
 
 from scrapy_stormlike.clients.endpoint import OutOfReach
 from scrapy_stormlike.errors import StorageError, Unavailable
+from scrapy_stormlike.stores.formats import Format
 
 T = TypeVar("T")
 
-FORMAT = 1
 PAGE = 1000
 MOST_HEADS = 100
 OVERWRITE = "overwrite"
@@ -49,14 +49,8 @@ def once_ready(open_index: Callable[[], T]) -> T:
             time.sleep(0.2)
 
 
-def check_format(found: Any, where: str) -> None:
-    if not isinstance(found, int):
-        raise StorageError(f"{where} is not a status store. Choose another name in the URL.")
-    if found > FORMAT:
-        raise StorageError(
-            f"{where} has format {found}, and this release reads up to {FORMAT}. "
-            "Upgrade scrapy-stormlike."
-        )
+def not_a_store(label: str) -> StorageError:
+    return StorageError(f"{label} is not a status store. Choose another name in the URL.")
 
 
 class Write(NamedTuple):
@@ -105,6 +99,14 @@ class Index(ABC):
 
     An index that has been deleted, even if made anew since, raises `StorageError`.
     """
+
+    label: str
+
+    @abstractmethod
+    def read_format(self) -> Format: ...
+
+    @abstractmethod
+    def write_format(self, new: Format) -> None: ...
 
     @abstractmethod
     def time(self) -> int:

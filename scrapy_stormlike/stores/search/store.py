@@ -14,6 +14,7 @@ from scrapy_stormlike.model import Row, Status
 from scrapy_stormlike.settings.connections import SERVER_CLOCK_MARGIN
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.stores.base import Host, Lease, Store, Summary, Value, Window
+from scrapy_stormlike.stores.formats import Format
 from scrapy_stormlike.stores.search.clock import ServerClock
 from scrapy_stormlike.stores.search.hosts import HostRecord, HostTable, earliest
 from scrapy_stormlike.stores.search.index import (
@@ -37,7 +38,13 @@ _INDEXED_NAME = 200
 class SearchStore(Store):
     def __init__(self, index: Index, crawl: str, settings: Source) -> None:
         self.clock_margin = round(SERVER_CLOCK_MARGIN(settings) * 1000)
+        self.label = index.label
         self._index = index
+        try:
+            self.check_format()
+        except BaseException:
+            self.close()
+            raise
         self._clock = ServerClock(index.time, self.clock_margin / 2)
         self._queues = Queues(index)
         self._crawl = digest(crawl)[:16]
@@ -262,6 +269,12 @@ class SearchStore(Store):
         self._index.refresh()
         if not self._index.search([everything])[0]:
             self._index.delete([self._crawl])
+
+    def read_format(self) -> Format:
+        return self._index.read_format()
+
+    def write_format(self, new: Format) -> None:
+        self._index.write_format(new)
 
     def close(self) -> None:
         self._index.close()

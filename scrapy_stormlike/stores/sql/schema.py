@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from hashlib import blake2b
 
 from scrapy_stormlike.clients.sql import Database
-from scrapy_stormlike.stores.encoding import check_format
+from scrapy_stormlike.stores.formats import CURRENT, Format
 
-FORMAT = 1
 NEVER = 2**62
 """Stands for a `due` of None: the databases disagree on where NULL sorts."""
 
@@ -53,18 +52,26 @@ def prepare(db: Database) -> None:
         if not _is_set_up(db):
             for statement in _statements(db.dialect):
                 db.execute(statement)
-            db.insert("stormlike_format", ["version"], [[FORMAT]])
+            write_format(db, CURRENT)
 
     if not _is_set_up(db):
         db.set_up(create)
 
 
 def _is_set_up(db: Database) -> bool:
-    if not db.has_table("stormlike_format"):
-        return False
-    [(version,)] = db.query("SELECT MAX(version) FROM stormlike_format")
-    check_format(db.label, version or 0, FORMAT)
-    return version is not None
+    return db.has_table("stormlike_format") and bool(db.query("SELECT 1 FROM stormlike_format"))
+
+
+def read_format(db: Database) -> Format:
+    [versions] = db.query("SELECT MAX(version), MIN(version) FROM stormlike_format")
+    return Format(*versions)
+
+
+def write_format(db: Database, new: Format) -> None:
+    """Call it within a transaction, or `set_up`."""
+    versions = sorted(set(new))
+    db.insert("stormlike_format", ["version"], [[n] for n in versions], key=["version"])
+    db.execute("DELETE FROM stormlike_format WHERE NOT (version IN ?)", versions)
 
 
 def _statements(dialect: str) -> Iterator[str]:

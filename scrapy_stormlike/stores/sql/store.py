@@ -18,10 +18,11 @@ from scrapy_stormlike.model import Row, Status
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.stores.base import Host, Lease, Store, Summary, Value, Window
 from scrapy_stormlike.stores.encoding import escape
+from scrapy_stormlike.stores.formats import Format
 from scrapy_stormlike.stores.sql.counts import CountTable
 from scrapy_stormlike.stores.sql.crawls import CrawlTable
 from scrapy_stormlike.stores.sql.hosts import HostRecord, HostTable
-from scrapy_stormlike.stores.sql.schema import NEVER, prepare
+from scrapy_stormlike.stores.sql.schema import NEVER, prepare, read_format, write_format
 from scrapy_stormlike.stores.sql.urls import Entry, UrlTable
 from scrapy_stormlike.stores.sql.values import ValueTable
 
@@ -40,10 +41,12 @@ _POSTGRESQL_PLANNER = dict.fromkeys(
 class SqlStore(Store):
     def __init__(self, url: str, crawl: str, settings: Source) -> None:
         self._db = db = connect(url)
+        self.label = db.label
         if db.dialect == "postgresql":
             db.session |= _POSTGRESQL_PLANNER
         try:
             prepare(db)
+            self.check_format()
             self._crawls = CrawlTable(db, crawl)
         except BaseException:
             db.close()
@@ -270,6 +273,12 @@ class SqlStore(Store):
         self._hosts.remove_empty()
         self._values.clear()
         self._crawls.remove_if_empty()
+
+    def read_format(self) -> Format:
+        return read_format(self._db)
+
+    def write_format(self, new: Format) -> None:
+        self._db.transaction(partial(write_format, self._db, new))
 
     def close(self) -> None:
         self._db.close()
