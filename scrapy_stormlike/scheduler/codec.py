@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import inspect
 import json
 from typing import Any
 
 from scrapy import Request, Spider
 
 from scrapy_stormlike.runtime import METADATA_KEY
-from scrapy_stormlike.scheduler.tagged import Codec, Unreadable, Unstorable
+from scrapy_stormlike.scheduler.plugins import PluginCodec
+from scrapy_stormlike.scheduler.spidercode import SpiderCode
+from scrapy_stormlike.scheduler.tagged import Unreadable, Unstorable
 
 MAX_SIZE = 4 * 2**20
 
 _DEFAULTS = {"method": "GET", "encoding": "utf-8"}
 _CALLBACKS = ("callback", "errback")
-_NOT_CALLBACKS = frozenset(dir(Spider)) - {"parse", "_parse"}
+_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def _is_default(name: str, value: Any) -> bool:
@@ -26,33 +27,9 @@ class RequestCodec:
     """Leaves out the URL, which the row has, and whatever is at its default."""
 
     def __init__(self, spider: Spider) -> None:
-        self._spider = spider
-        self._values = Codec([type(spider).__module__.partition(".")[0]])
+        self._code = SpiderCode(spider)
+        self._values = PluginCodec(self._code)
         self._rebuildable = {Request}
-        self._names: dict[Any, str] = {}
-
-    def _method_name(self, callback: Any) -> str:
-        function = getattr(callback, "__func__", None)
-        if function is None or getattr(callback, "__self__", None) is not self._spider:
-            raise Unstorable("a callback that is not a method of the spider")
-        if function not in self._names:
-            for name in dir(type(self._spider)):
-                if name not in _NOT_CALLBACKS and self._function(name) is function:
-                    self._names[function] = name
-                    break
-            else:
-                raise Unstorable("a callback that is not a method of the spider's class")
-        return self._names[function]
-
-    def _function(self, name: str) -> Any:
-        return inspect.getattr_static(type(self._spider), name, None)
-
-    def _method(self, name: Any) -> Any:
-        if not isinstance(name, str) or name in _NOT_CALLBACKS or name.endswith("__"):
-            raise Unreadable(f"{name!r} is not a callback")
-        if not inspect.isfunction(getattr(type(self._spider), name, None)):
-            raise Unreadable(f"the spider has no method {name}")
-        return getattr(self._spider, name)
 
     def encode(self, request: Request) -> str:
         """Raises Unstorable."""
@@ -60,6 +37,7 @@ class RequestCodec:
             if name.lstrip("_") not in request.attributes:
                 raise Unstorable(f"{name}, which {type(request).__name__}.attributes does not list")
         data: dict[str, Any] = {}
+        values: dict[str, Any] = {}
         # A subclass may have other defaults, so nothing of it is left out.
         is_plain = type(request) is Request
         for name in request.attributes:
@@ -67,20 +45,22 @@ class RequestCodec:
             if name == "url" or (is_plain and _is_default(name, value)):
                 continue
             if name in _CALLBACKS:
-                data[name] = None if value is None else self._method_name(value)
+                data[name] = None if value is None else self._code.method_name(value)
             elif name == "headers":
                 data[name] = {
                     key.decode("latin-1"): [line.decode("latin-1") for line in lines]
                     for key, lines in value.items()
                 }
             elif name == "meta" and METADATA_KEY in value:
-                data[name] = self._values.encode({k: value[k] for k in value if k != METADATA_KEY})
+                values[name] = {key: value[key] for key in value if key != METADATA_KEY}
             else:
-                data[name] = self._values.encode(value)
+                values[name] = value
         if not is_plain:
             data["class"] = self._values.class_name(type(request))
         try:
-            text = json.dumps(data, separators=(",", ":"))
+            self._values.check_meta(request.meta)
+            data |= self._values.encode(values, copied=(request.meta, request.cb_kwargs))
+            text = _to_json(data)
         except ValueError as error:
             raise Unstorable(str(error)) from None
         if len(text) > MAX_SIZE:
@@ -107,14 +87,17 @@ class RequestCodec:
         if not issubclass(cls, Request):
             raise Unreadable(f"{data['class']} is not a request class")
         arguments: dict[str, Any] = {}
+        values: dict[str, Any] = {}
         for name, value in data.items():
             if name in _CALLBACKS:
-                arguments[name] = None if value is None else self._method(value)
+                arguments[name] = None if value is None else self._code.method(value)
             elif name == "headers":
                 arguments[name] = {
                     key.encode("latin-1"): [line.encode("latin-1") for line in lines] or None
                     for key, lines in value.items()
                 }
             elif name in cls.attributes and name != "url":
-                arguments[name] = self._values.decode(value)
-        return cls(url=url, **arguments)
+                values[name] = value
+        request = cls(url=url, **arguments, **self._values.decode(values))
+        self._values.check_meta(request.meta)
+        return request

@@ -120,6 +120,57 @@ def test_requests_come_back(request_):
     assert back.to_dict(spider=SPIDER) == request_.to_dict(spider=SPIDER)
 
 
+def sharing(value, seen):
+    """The shape of `value`, with each mutable object numbered by when it is first met."""
+    if isinstance(value, tuple):
+        return [sharing(part, seen) for part in value]
+    if not isinstance(value, list | dict | set | Product | Attrs):
+        return None
+    number = seen.setdefault(id(value), len(seen))
+    if isinstance(value, Attrs):
+        return number, sharing(value.name, seen)
+    parts = value.values() if isinstance(value, dict | Product) else value
+    return number, [sharing(part, seen) for part in parts]
+
+
+@given(st.randoms())
+def test_what_one_request_shares_stays_shared(random):
+    pool = [[], {}, set(), [], 1]
+    for _ in range(6):
+        a, b = random.choices(pool, k=2)
+        pool.append(
+            random.choice([[a, b], (a, b), {"a": a}, {1: a, 2: b}, Product(name=a), Attrs(a)])
+        )
+    a, b, c = random.choices(pool, k=3)
+    request = scrapy.Request(URL, meta={"a": a, "b": b}, cb_kwargs={"c": c})
+    back = CODEC.decode(URL, CODEC.encode(request))
+    before, after = (request.meta, request.cb_kwargs), (back.meta, back.cb_kwargs)
+    assert after == before and sharing(after, {}) == sharing(before, {})
+
+
+def test_a_request_that_refers_to_its_own_meta_is_refused():
+    request = scrapy.Request(URL, meta={"a": 1})
+    request.cb_kwargs["meta"] = request.meta
+    with pytest.raises(Unstorable):
+        CODEC.encode(request)
+
+
+def test_a_request_of_version_0_1_is_read():
+    text = (
+        '{"headers":{"$odd":["a"]},"body":{"$bytes":"YQ=="},"callback":"page","meta":{"a":{"$dict":'
+        '[[1,{"$set":[2]}]]}},"cb_kwargs":{"i":{"$object":["MODULE:Product",{"name":"n"}]}}}'
+    )
+    back = CODEC.decode(URL, text.replace("MODULE", __name__))
+    assert (back.headers["$odd"], back.body, back.callback) == (b"a", b"a", SPIDER.page)
+    assert (back.meta, back.cb_kwargs) == ({"a": {1: {2}}}, {"i": Product(name="n")})
+
+
+def annotated():
+    product = Product()
+    product._note = 1
+    return product
+
+
 def looped():
     loop = []
     loop.append(loop)
@@ -135,6 +186,7 @@ def looped():
         {"errback": Own().page},
         {"meta": {"a": object()}},
         {"meta": {"a": looped()}},
+        {"meta": {"a": annotated()}},
         {"meta": {"a": dataclass(type("Local", (), {}))()}},
         {"body": b"x" * 5 * 2**20},
     ],
@@ -156,6 +208,7 @@ def test_what_would_not_come_back_is_refused(arguments):
         {"meta": {"$object": ["pathlib:Path", {}]}},
         {"meta": {"$object": [f"{__name__}:Frozen", {"__class__": 1}]}},
         {"meta": {"$pickle": "x"}},
+        {"meta": {"a": {"$same": 0}}},
         {"meta": {"a": {"$zoned": ["2031-01-01", "x" * 300, 0]}}},
         [],
     ],
