@@ -12,3 +12,17 @@ page_changed = object()
 It is sent after the index has confirmed the page and before the page is done, so a crash may
 repeat it but cannot lose it.
 """
+
+item_changed = object()
+"""An item is new, changed or gone, by `STORMLIKE_ITEM_KEY`. Handlers may be coroutines, and take
+any of:
+
+- `change`: `"new"`, `"changed"` or `"gone"`
+- `key`: the key field's value, or a list of them if there are several
+- `item`: a dict of JSON values. For an item that is gone, the last one reported
+- `fields`: `{name: [old, new]}` for an item that changed, and otherwise empty
+- `spider`
+
+It is sent as the run ends, after `spider_closed`, or every few seconds in a continuous run. A crash
+may repeat it but cannot lose it.
+"""

@@ -1,0 +1,1 @@
+"""What changed: new, changed and gone items, by `STORMLIKE_ITEM_KEY`."""
