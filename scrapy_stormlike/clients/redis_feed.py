@@ -1,6 +1,7 @@
 """A scrapy-redis `start_urls` key, read so that an entry outlives whoever takes it.
 
 Taking moves entries to a sorted set, each with an id in front and scored by the end of its lease.
+Those that the spider cannot read move on to a list.
 """
 
 from __future__ import annotations
@@ -12,12 +13,19 @@ from typing import Any, Literal
 _ID_LENGTH = 32
 
 _EXCHANGE = """
-local feed, taken = KEYS[1], KEYS[2]
+local feed, taken, failed = KEYS[1], KEYS[2], KEYS[3]
 local kind, count, lease, id = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4]
-local last_done = 5 + tonumber(ARGV[5])
+local id_length = tonumber(ARGV[5])
+local last_failed = 7 + tonumber(ARGV[6])
+local last_done = last_failed + tonumber(ARGV[7])
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
-for i = 6, last_done do redis.call('ZREM', taken, ARGV[i]) end
+for i = 8, last_done do
+  if i <= last_failed and redis.call('ZSCORE', taken, ARGV[i]) then
+    redis.call('RPUSH', failed, string.sub(ARGV[i], id_length + 1))
+  end
+  redis.call('ZREM', taken, ARGV[i])
+end
 for i = last_done + 1, #ARGV do redis.call('ZADD', taken, 'XX', now + lease, ARGV[i]) end
 
 local size = ({list = 'LLEN', set = 'SCARD', zset = 'ZCARD'})[kind]
@@ -38,19 +46,29 @@ return {waiting, members}
 class RedisFeed:
     def __init__(self, client: Any, key: str, kind: Literal["list", "set", "zset"]) -> None:
         self._client, self._kind = client, kind
-        # In a cluster, the braces keep both keys on one node.
-        self._keys = (key, f"{key}:taken" if "{" in key else f"{{{key}}}:taken")
+        # In a cluster, the braces keep all keys on one node.
+        stem = key if "{" in key else f"{{{key}}}"
+        self.failed_key = f"{stem}:failed"
+        self._keys = (key, f"{stem}:taken", self.failed_key)
 
     def exchange(
-        self, *, done: Collection[bytes], held: Collection[bytes], count: int, lease: float
+        self,
+        *,
+        failed: Collection[bytes],
+        done: Collection[bytes],
+        held: Collection[bytes],
+        count: int,
+        lease: float,
     ) -> tuple[int, list[bytes]]:
-        """Remove `done`, renew `held` and take up to `count` more, first those whose lease is over.
+        """Set `failed` aside, remove `done`, renew `held` and take up to `count` more.
 
+        Those whose lease is over are taken first.
         Return how many entries anyone has yet to store, and the new members. This blocks.
         """
         arguments = (self._kind, count, round(lease * 1000), uuid.uuid4().hex[: _ID_LENGTH - 8])
+        ours = (_ID_LENGTH, len(failed), len(done), *failed, *done, *held)
         waiting, members = self._client.execute_command(
-            "EVAL", _EXCHANGE, 2, *self._keys, *arguments, len(done), *done, *held, NEVER_DECODE=[]
+            "EVAL", _EXCHANGE, len(self._keys), *self._keys, *arguments, *ours, NEVER_DECODE=[]
         )
         return waiting, members
 

@@ -44,6 +44,8 @@ class _Receipt:
     commits: list[Group]
     unstorable: list[Ticket]
     """Its requests that live only in memory, and so must be fetched first."""
+    failed: bool = False
+    """The spider could not read it, so it is kept aside."""
 
     def is_safe(self, dispatcher: Dispatcher) -> bool:
         if any(group is dispatcher.group or group is dispatcher.writing for group in self.commits):
@@ -135,21 +137,22 @@ class RedisFeeder:
 
     async def _exchange(self, count: int, lease: float) -> list[bytes]:
         dispatcher = self._frontier.dispatcher
-        done = {
-            member
+        safe = {
+            member: receipt
             for member, receipt in self._held.items()
             if receipt and receipt.is_safe(dispatcher)
         }
-        held = self._held.keys() - done
+        failed = [member for member, receipt in safe.items() if receipt.failed]
+        done, held = safe.keys() - failed, self._held.keys() - safe.keys()
         try:
             self._waiting, members = await asyncio.to_thread(
-                self._feed.exchange, done=done, held=held, count=count, lease=lease
+                self._feed.exchange, failed=failed, done=done, held=held, count=count, lease=lease
             )
         except RedisError as error:
             self._waiting = None
             self._explain(error)
             return []
-        for member in done:
+        for member in safe:
             del self._held[member]
         return members
 
@@ -169,13 +172,15 @@ class RedisFeeder:
         assert engine is not None
         group = dispatcher.group
         earlier = len(group.in_memory)
-        for request in self._requests(member):
+        if (requests := self._requests(member)) is None:
+            return _Receipt([], [], failed=True)
+        for request in requests:
             engine.crawl(request)
         # A request that was dropped as a duplicate may have its twin in either commit.
         commits = [commit for commit in (group, dispatcher.writing) if commit]
         return _Receipt(commits, list(group.in_memory.values())[earlier:])
 
-    def _requests(self, member: bytes) -> list[Request]:
+    def _requests(self, member: bytes) -> list[Request] | None:
         self._stats.inc_value("stormlike/feeder/entries")
         try:
             made = self._spider.make_request_from_data(self._feed.entry(member))
@@ -184,9 +189,15 @@ class RedisFeeder:
                 raise TypeError("make_request_from_data gave something that is no request")
         except Exception as error:
             self._stats.inc_value("stormlike/feeder/skipped")
+            self._stats.inc_value("stormlike/skipped/unreadable Redis entry")
             problem = redact(repr(error)[:2000])[:300]
-            logger.warning("An entry of %r is skipped: %s", self._spider.redis_key, problem)
-            return []
+            logger.warning(
+                "An entry of %r is skipped, and kept in the list %r: %s",
+                self._spider.redis_key,
+                self._feed.failed_key,
+                problem,
+            )
+            return None
         return requests
 
     async def _close(self) -> None:

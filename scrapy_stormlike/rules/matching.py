@@ -16,6 +16,8 @@ MOST_TIME = 0.1
 LEAST_TIME = 0.002
 _SHARE_OF_TIME = 0.05
 _SET_MEMORY = 32 * 2**20
+_ANY_REST = re.compile(r"(?<!\\)(?:\.[*+]|\(\.[*+]\))\$?\Z")
+_LOOKS_FURTHER = re.compile(r"\$|\\[bBzZ]|\(\?(?:!|<!|>)|[*+?}]\+")
 
 
 class _Allowance:
@@ -75,6 +77,13 @@ class Pattern:
     def search(self, text: str) -> bool:
         with self._allowance as seconds:
             return self._search(text, 0, seconds) is not None
+
+    def matches_all(self, *prefixes: str) -> bool:
+        """Whether it is sure to be found in every text that starts with one of `prefixes`."""
+        # Short of these constructs, what follows a match cannot undo it.
+        if _LOOKS_FURTHER.search(_ANY_REST.sub("", self.source)):
+            return False
+        return all(map(self.search, prefixes))
 
     def replacer(self, substitution: str) -> Callable[[str], str]:
         """A function that does what Java's `replaceAll` does."""

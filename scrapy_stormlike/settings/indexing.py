@@ -122,7 +122,7 @@ INDEX_FLUSH_INTERVAL = Setting(
 DELETE_BRAKE_DOCUMENTS = Setting(
     "DELETE_BRAKE_DOCUMENTS",
     integer(0),
-    50,
+    0,
     "A host's deletions stop once they pass both this many documents and `DELETE_BRAKE_SHARE`.",
 )
 DELETE_BRAKE_SHARE = Setting(

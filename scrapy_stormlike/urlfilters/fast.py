@@ -39,10 +39,19 @@ class _Scope:
                 )
             self.denials.append(f"{name} {rule[0]}" if rule[1].lower() == "deny" else None)
             groups.setdefault(bool(rule[2]), {})[position] = Pattern(rule[3], partial(place, line))
+        self._patterns = sorted(pair for group in groups.values() for pair in group.items())
         self._groups = [
             (with_query, list(patterns), PatternSet(list(patterns.values())))
             for with_query, patterns in groups.items()
         ]
+
+    def denies_all(self) -> bool:
+        for position, pattern in self._patterns:
+            if self.denials[position] is None:
+                return False
+            if pattern.matches_all("/"):
+                return True
+        return False
 
     def first(self, path: str, path_and_query: str) -> int | None:
         hits = [
@@ -93,6 +102,12 @@ class _Scopes:
         else:
             logger.warning("%s: %r has no =, so it never applies", place(name), name)
 
+    def denies_all(self, narrow: bool) -> bool:
+        others = (*self.hosts.values(), *self.domains.values(), *(s for *_, s in self.by_metadata))
+        if narrow and any(None in scope.denials for scope in others):
+            return False
+        return self.everywhere is not None and self.everywhere.denies_all()
+
     def applying(self, host: str, metadata: Metadata | None, narrow: bool) -> Iterator[_Scope]:
         """With `narrow`, subdomains go before their domains. `metadata` is None if unknown."""
         if host in self.hosts:
@@ -112,10 +127,6 @@ class _Scopes:
             yield self.everywhere
 
 
-def _compile(text: str, source: str) -> _Scopes:
-    return _Scopes(parse_json(text, source), lambda value: place_of(value, text, source))
-
-
 @dataclass
 class FastFilter(URLFilter):
     """In each scope the first rule found decides. A denial rejects, and no denial keeps."""
@@ -131,9 +142,21 @@ class FastFilter(URLFilter):
     def open(self, context: Context) -> None:
         if self.rules is None:
             file = self.file or FAST_FILTER_FILE(context.settings)
-            self._current = context._rule_file(file, _compile, self.refresh)
+            self._current = context._rule_file(file, self._compile_file, self.refresh)
         else:
-            self._current = Rules(_Scopes(self.rules, lambda value: "rules"))
+            self._current = Rules(self._compile(self.rules, lambda value: "rules"))
+
+    def _compile_file(self, text: str, source: str) -> _Scopes:
+        return self._compile(parse_json(text, source), lambda value: place_of(value, text, source))
+
+    def _compile(self, document: Any, place: Callable[[Any], str]) -> _Scopes:
+        scopes = _Scopes(document, place)
+        if scopes.denies_all(self.allow_is_final):
+            raise ConfigError(
+                f"{place(None)}: the GLOBAL scope denies every URL. Put an Allow rule first in it, "
+                "or in a narrower scope and set allow_is_final (allowIsFinal in a file)."
+            )
+        return scopes
 
     def filter(self, url: str, source_url: str | None, source_metadata: Metadata) -> Verdict:
         return self._judge(url, source_metadata)

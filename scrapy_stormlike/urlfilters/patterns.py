@@ -31,7 +31,6 @@ class RegexFilter(URLFilter):
     checks_stored = True
 
     def open(self, context: Context) -> None:
-        self._has_kept = False
         if self.rules is None:
             self._current = context._rule_file(self.file, self._compile_file, self.refresh)
         else:
@@ -39,12 +38,13 @@ class RegexFilter(URLFilter):
 
     def _compile_file(self, text: str, source: str) -> tuple[PatternSet, list[Rejection | None]]:
         lines = enumerate(text.split("\n"), 1)
-        return self._compile((f"{source}, line {number}", line) for number, line in lines)
+        return self._compile(((f"{source}, line {n}", line) for n, line in lines), source)
 
     def _compile(
-        self, lines: Iterable[tuple[str, str]]
+        self, lines: Iterable[tuple[str, str]], source: str = ""
     ) -> tuple[PatternSet, list[Rejection | None]]:
         patterns, rejections = [], []
+        can_keep = False
         for place, line in lines:
             if not isinstance(line, str):
                 raise ConfigError(f"{place}: {line!r:.200} is no rule. Use a string.")
@@ -57,22 +57,34 @@ class RegexFilter(URLFilter):
                 raise ConfigError(f"{place}: {line!r:.200} is no rule. Start it with +, - or #.")
             if line[-1].isspace():
                 logger.warning("%s ends in white space, which counts as part of the pattern", place)
-            patterns.append(Pattern(line[1:], place))
+            patterns.append(pattern := Pattern(line[1:], place))
             rejections.append(self.reject(line) if line[0] == "-" else None)
-        compiled = PatternSet(patterns)
-        if None in rejections:
-            self._has_kept = True
-        elif self._has_kept:
-            # Most likely an editor or an upload is halfway through.
-            raise ConfigError("The new rules have no + rule, so would reject every URL.")
-        else:
-            logger.warning("%s has no + rule, so it rejects every URL. End with +.", self.name)
-        return compiled, rejections
+            if can_keep:
+                continue
+            if line[0] == "+":
+                can_keep = self.reject(f"-{line[1:]}") not in rejections and not _needs_space(line)
+            elif pattern.matches_all("http://", "https://"):
+                raise ConfigError(
+                    f"{place}: {line!r:.200} rejects every URL, as no + rule comes before it. "
+                    "The first rule that is found decides."
+                )
+        if not can_keep:
+            where = f"{source} has" if source else "The rules have"
+            raise ConfigError(
+                f"{where} no + rule that can match, so every URL would be rejected. To keep what "
+                "no other rule rejects, end with the line: +."
+            )
+        return PatternSet(patterns), rejections
 
     def filter(self, url: str, source_url: str | None, source_metadata: Metadata) -> Verdict:
         patterns, rejections = self._current.rules
         index = patterns.first(url)
         return self.reject("no rule matched") if index is None else rejections[index] or url
+
+
+def _needs_space(rule: str) -> bool:
+    """Whether it matches only white space, which no URL has."""
+    return rule[-1].isspace() and "|" not in rule
 
 
 _Rewrites = tuple[PatternSet, list[Callable[[str], str]]]

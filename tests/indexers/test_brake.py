@@ -11,7 +11,7 @@ PAGE = Loss(1, 1.0)
 @pytest.fixture
 def store(tmp_path):
     with open_store(f"sqlite:///{tmp_path}/status.db", "crawl", {}) as store:
-        for host, size in {"big": 200, "small": 50, "medium": 60}.items():
+        for host, size in {"big": 200, "small": 50, "medium": 60, "one": 1}.items():
             store.add([Row(digest(host, str(n)), host, "u", Status.FETCHED) for n in range(size)])
         yield store
 
@@ -21,8 +21,15 @@ def store(tmp_path):
     [("big", 100, 100), ("big", 101, 100), ("small", 50, 50), ("medium", 60, 50)],
 )
 def test_both_limits_must_be_passed(store, host, asked, admitted):
-    assert Brake({}).admit(store, host, [PAGE] * asked) == admitted
+    brake = Brake({"STORMLIKE_DELETE_BRAKE_DOCUMENTS": 50})
+    assert brake.admit(store, host, [PAGE] * asked) == admitted
     assert braked_hosts(store) == [host] * (admitted < asked)
+
+
+@pytest.mark.parametrize(("host", "size"), [("big", 200), ("small", 50), ("one", 1)])
+def test_a_host_of_any_size_keeps_half(store, host, size):
+    assert Brake({}).admit(store, host, [PAGE] * size) == size // 2
+    assert braked_hosts(store) == [host]
 
 
 def test_workers_share_the_tally_until_it_is_released(store):
