@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,13 +20,14 @@ from scrapy.spiderloader import get_spider_loader
 
 from scrapy_stormlike.addon import configure
 from scrapy_stormlike.addon.wiring import suggest
+from scrapy_stormlike.commands.relocation import Place
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.frontier.records import Profile, read_profile
+from scrapy_stormlike.frontier.records import Profile, live_workers, read_profile
 from scrapy_stormlike.identity import SQLITE, crawl_name, data_folder, status_url
 from scrapy_stormlike.settings.crawl import CRAWL
 from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.stores import open_store
-from scrapy_stormlike.stores.base import Store
+from scrapy_stormlike.stores.base import PART, Store
 from scrapy_stormlike.urls import digest
 
 READY_MADE_NAME = "stormlike"
@@ -83,8 +85,17 @@ class Context:
             if (url := status_url(settings)) not in asked and not _is_missing_file(url):
                 asked.add(url)
                 with open_store(url, "", settings) as store:
-                    found = dict.fromkeys(store.crawls(), settings) | found
+                    names = (name.partition(PART)[0] for name in store.crawls())
+                    found = dict.fromkeys(names, settings) | found
         return found
+
+    @property
+    def stored_crawls(self) -> list[str]:
+        return list(self._stored)
+
+    def about(self, crawl: str) -> Context:
+        """A context for that crawl, which looks at the store afresh."""
+        return Context(self.project, crawl, as_json=self.as_json)
 
     @cached_property
     def _planned(self) -> dict[str, type[Spider]]:
@@ -143,13 +154,38 @@ class Context:
             hint = f" The stored crawls are:{others}" if others else ""
             raise ConfigError(f"Nothing is stored for the crawl {self.crawl!r}.{hint}")
 
+    def require_stopped(self) -> None:
+        """Refuse a crawl that has a live worker, in any of its runs."""
+        names: set[str] = set()
+        for name in (self.crawl, *self.parts()):
+            with self.open_store(name) as store:
+                names.update(worker.name for worker in live_workers(store))
+        if names:
+            listed = ", ".join(sorted(names))
+            raise ConfigError(f"The crawl is running. Stop its workers first: {listed}")
+
+    def parts(self) -> list[str]:
+        """The names under which the store holds the crawl's parts, such as its batch runs."""
+        with self.open_store() as store:
+            return [name for name in store.crawls() if name.startswith(self.crawl + PART)]
+
+    @cached_property
+    def _recorded(self) -> Profile:
+        if self.crawl not in self._stored:
+            return Profile()
+        with self.open_store() as store:
+            return read_profile(store)
+
+    @cached_property
+    def place(self) -> Place:
+        return Place.of(self.store_url, self._recorded.settings)
+
     @cached_property
     def profile(self) -> Profile:
-        """What the crawl's last worker said of itself."""
-        if (settings := self._stored.get(self.crawl)) is None:
-            return Profile()
-        with open_store(status_url(settings), self.crawl, settings) as store:
-            return read_profile(store)
+        """What the crawl's last worker said of itself, with its paths as they are now."""
+        if not (recorded := self._recorded).settings:
+            return recorded
+        return replace(recorded, settings=self.place.relocated(recorded.settings))
 
     @cached_property
     def spider(self) -> type[Spider]:
@@ -166,9 +202,17 @@ class Context:
         configure(settings, self.spider)
         return settings
 
-    def open_store(self) -> Store:
-        settings = self._stored.get(self.crawl) or self.settings
-        return open_store(status_url(settings), self.crawl, settings)
+    @property
+    def _store_settings(self) -> Settings:
+        return self._stored.get(self.crawl) or self.settings
+
+    @property
+    def store_url(self) -> str:
+        return status_url(self._store_settings)
+
+    def open_store(self, name: str | None = None) -> Store:
+        """The crawl, or the part of it that has this name."""
+        return open_store(self.store_url, name or self.crawl, self._store_settings)
 
     def report(self, data: Any, lines: Callable[[], Iterable[str]]) -> None:
         """Print `data` under `--json`, and `lines()` otherwise."""

@@ -41,6 +41,7 @@ def _settings(context: Context, crawl: str) -> Settings:
     if not set_by_user(settings, "LOG_LEVEL"):
         settings.set("LOG_LEVEL", "WARNING", "command")
     settings.set("TELNETCONSOLE_ENABLED", False, "command")
+    settings.set("REMOTE_CONTROL_ENABLED", False, "command")
     if context.settings_for(ReadyMade).get(INDEX_URL.full_name) is None:
         settings.set(INDEX_URL.full_name, context.default_index(crawl), "command")
     return settings

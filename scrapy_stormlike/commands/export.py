@@ -3,13 +3,14 @@
 import argparse
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from scrapy_stormlike.commands.context import Context
 from scrapy_stormlike.frontier.transfer import export_all, export_rows
 from scrapy_stormlike.indexers import open_indexer
 from scrapy_stormlike.settings.indexing import INDEX_URL
+from scrapy_stormlike.stores.base import PART, Store
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +33,15 @@ def run(context: Context, args: argparse.Namespace) -> None:
                 "passwords. Keep it private.",
                 file=sys.stderr,
             )
-        _write(export_all(store, context.crawl) if args.full else export_rows(store))
+        _write(
+            export_all(store, context.crawl, _parts(context)) if args.full else export_rows(store)
+        )
+
+
+def _parts(context: Context) -> Iterator[tuple[str, Store]]:
+    for name in context.parts():
+        with context.open_store(name) as store:
+            yield name.partition(PART)[2], store
 
 
 def _write(lines: Iterable[dict[str, Any]]) -> None:

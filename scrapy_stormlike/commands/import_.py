@@ -1,6 +1,7 @@
 """Read what `export --full` wrote, or a live StormCrawler status store.
 
-URLs that the crawl has already are kept as they are, so an import can be repeated.
+URLs that the crawl has already are kept as they are, so an import can be repeated. Fetched
+pages whose documents the crawl's index lacks become due now.
 """
 
 from __future__ import annotations
@@ -10,17 +11,20 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
-from itertools import tee
+from itertools import chain, groupby, tee
+from operator import attrgetter
 from pathlib import Path
 
 from scrapy_stormlike.batching import batches
 from scrapy_stormlike.commands.context import Context
+from scrapy_stormlike.commands.merging import IndexCheck, adopt_profile, check_kinship, index_check
 from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike.frontier.records import Profile
 from scrapy_stormlike.frontier.seeding import SeedHosts, name_queues, quick_queue_namer
-from scrapy_stormlike.frontier.transfer import exported_crawl, import_lines
+from scrapy_stormlike.frontier.transfer import Chunk, exported_crawl, read_export
 from scrapy_stormlike.model import Row, Status
 from scrapy_stormlike.settings.declare import Source
-from scrapy_stormlike.stores.base import Store
+from scrapy_stormlike.stores.base import Store, part_name
 from scrapy_stormlike.stormcrawler.status_import import to_row, was_seed
 from scrapy_stormlike.stormcrawler.status_sources import Record, read_status
 from scrapy_stormlike.urls import redact
@@ -33,11 +37,24 @@ class Tally:
     imported: int = 0
     known: int = 0
     skipped: dict[str, int] = field(default_factory=dict)
+    requeued: int = 0
+
+    def add(self, store: Store, rows: list[Row], check: IndexCheck | None) -> None:
+        lacking = check.mend(rows) if check else set()
+        known = store.add(rows) if rows else set()
+        self.imported += len(rows) - len(known)
+        self.known += len(known)
+        self.requeued += len(lacking - known)
 
     def lines(self, crawl: str) -> Iterator[str]:
         yield f"{crawl}: {self.imported:,} imported"
         if self.known:
             yield f"{self.known:,} known already, and kept"
+        if self.requeued:
+            yield (
+                f"{self.requeued:,} due now, since this crawl's index lacks their documents. "
+                "The next start fetches them."
+            )
         for reason, count in self.skipped.items():
             yield f"{count:,} skipped: {reason}"
 
@@ -48,6 +65,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SOURCE",
         help="a file, - for standard input, or a URL such as opensearch+http://host:9200/status, "
         "solr+http://host:8983/solr/status or mysql://user:password@host/crawl",
+    )
+    parser.add_argument(
+        "--merge", action="store_true", help="add an export to a crawl that has fetched other URLs"
     )
     parser.add_argument(
         "--table", default="urls", help="StormCrawler's sql.status.table (default: urls)"
@@ -68,17 +88,18 @@ def run(context: Context, args: argparse.Namespace) -> None:
         records = read_status(
             source, settings, table=args.table, metadata_prefix=args.metadata_prefix
         )
-        with context.open_store() as store:
-            tally = _import_records(store, records, settings)
+        context.require_stopped()
+        with context.open_store() as store, index_check(context) as check:
+            tally = _import_records(store, records, settings, check)
     else:
-        tally = Tally(_import_export(context, source))
+        tally = _import_export(context, source, merge=args.merge)
     if tally.skipped and not (tally.imported or tally.known):
         raise ConfigError(f"{redact(source)} holds no StormCrawler status. Check the name.")
     crawl = context.crawl
     context.report({"crawl": crawl, **asdict(tally)}, lambda: tally.lines(crawl))
 
 
-def _import_export(context: Context, name: str) -> int:
+def _import_export(context: Context, name: str, *, merge: bool) -> Tally:
     with ExitStack() as stack:
         try:
             file = sys.stdin.buffer if name == "-" else stack.enter_context(Path(name).open("rb"))
@@ -88,7 +109,25 @@ def _import_export(context: Context, name: str) -> int:
         crawl = exported_crawl(next(filter(str.strip, again), ""))
         del again  # Or it would keep every line.
         context.asked_crawl = context.asked_crawl or crawl
-        return import_lines(stack.enter_context(context.open_store()), lines)
+        context.require_stopped()
+        return _import_chunks(context, read_export(lines), merge=merge)
+
+
+def _import_chunks(context: Context, chunks: Iterator[Chunk], *, merge: bool) -> Tally:
+    first, tally = next(chunks), Tally()
+    profile = Profile.load(first.values.pop("profile", {}))
+    with context.open_store() as store:
+        check_kinship(context, store, profile, list(first.rows.values()), merge=merge)
+        adopt_profile(context, store, profile)
+    # The profile may have named the index.
+    with index_check(context.about(context.crawl)) as check:
+        for part, some in groupby(chain([first], chunks), attrgetter("part")):
+            with context.open_store(part and part_name(context.crawl, part)) as store:
+                for chunk in some:
+                    for name, data in chunk.values.items():
+                        store.swap_value(name, data, None)
+                    tally.add(store, list(chunk.rows.values()), None if part else check)
+    return tally
 
 
 def _decoded(lines: Iterable[bytes], name: str) -> Iterator[str]:
@@ -101,7 +140,9 @@ def _decoded(lines: Iterable[bytes], name: str) -> Iterator[str]:
             ) from None
 
 
-def _import_records(store: Store, records: Iterator[Record], settings: Source) -> Tally:
+def _import_records(
+    store: Store, records: Iterator[Record], settings: Source, check: IndexCheck
+) -> Tally:
     tally, scope, queue_of = Tally(), SeedHosts(), quick_queue_namer(settings)
     for batch in batches(_rows(records, tally)):
         # Spellings that StormCrawler kept apart may be one URL here. A visited one wins.
@@ -111,9 +152,8 @@ def _import_records(store: Store, records: Iterator[Record], settings: Source) -
             row.host = queue_of(row.url)
         name_queues(rows)
         scope.add(store, [row.url for row in batch if was_seed(row)])
-        added = len(rows) - len(store.add(rows))
-        tally.imported += added
-        tally.known += len(batch) - added
+        tally.add(store, rows, check)
+        tally.known += len(batch) - len(rows)
     return tally
 
 

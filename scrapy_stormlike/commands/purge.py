@@ -8,21 +8,23 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
-from itertools import islice
+from functools import partial
 from typing import NamedTuple
 
+from scrapy_stormlike.batching import batches
 from scrapy_stormlike.commands.context import Context
+from scrapy_stormlike.commands.indexed import Documents, documents_of, open_documents
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.filtering import current_url_filters
-from scrapy_stormlike.indexers import brake, open_indexer
-from scrapy_stormlike.indexers.base import Indexer, Ref
-from scrapy_stormlike.indexers.claims import Claim, apply
+from scrapy_stormlike.indexers import brake
+from scrapy_stormlike.indexers.base import Ref
 from scrapy_stormlike.indexers.receipts import Receipt
 from scrapy_stormlike.model import Row
 from scrapy_stormlike.phrases import counted
 from scrapy_stormlike.settings.indexing import INDEX_URL
 from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.stores.base import Store
+from scrapy_stormlike.urlfilters import Rejection, UrlFilterChain
 
 _BATCH = 500
 
@@ -68,38 +70,62 @@ def run(context: Context, args: argparse.Namespace) -> None:
     report = _Report(args.apply)
     with ExitStack() as stack:
         store = stack.enter_context(context.open_store())
-        indexer = None
-        if args.apply and (url := INDEX_URL(context.settings)):
-            indexer = stack.enter_context(open_indexer(url, context.settings))
-            indexer.prepare()
+        find = partial(_held, store, host)
+        if not args.held:
+            ready_made = issubclass(context.spider, StormSpider)
+            chain = current_url_filters(context.settings, ready_made=ready_made)
+            if not host:
+                _check_rules(chain, store)
+            find = partial(_rejected, chain, store, host)
+        index, strays = None, {}
+        if args.apply:
+            context.require_stopped()
+            expected = not INDEX_URL(context.settings) and any(t.documents for t in find())
+            index = stack.enter_context(open_documents(context, expected=expected))
+            strays = index.strays(store) if index and not args.held else {}
         report.braked_hosts = [name for name in brake.braked_hosts(store) if host in {None, name}]
-        targets = _held(store, host) if args.held else _rejected(context, store, host)
-        while batch := list(islice(targets, _BATCH)):
+        for batch in batches(find(), _BATCH):
+            for target in batch:
+                target.documents.extend(strays.get(target.row.key, ()))
             report.note(batch, max(args.limit, 0))
             if args.apply:
+                context.require_stopped()
                 # The index goes first, since only the rows tell where their documents are.
-                _remove_documents(indexer, batch)
+                if index is not None:
+                    _remove_documents(index, batch)
                 if args.held:
                     store.update([_without_held(target.row) for target in batch])
                 else:
                     store.delete([target.row.key for target in batch])
         if args.apply and args.held:
             brake.release(store, report.braked_hosts)
-        if indexer is not None:
-            indexer.publish()
     context.report(asdict(report), lambda: _lines(report, held=args.held))
 
 
-def _rejected(context: Context, store: Store, host: str | None) -> Iterator[_Target]:
-    chain = current_url_filters(
-        context.settings, ready_made=issubclass(context.spider, StormSpider)
-    )
+def _rejection(chain: UrlFilterChain, row: Row) -> Rejection | None:
+    rejection = chain.check_stored(row.url, row.metadata)
+    # A filter that broke on a URL has not judged it.
+    return None if rejection is None or rejection.failed else rejection
+
+
+def _check_rules(chain: UrlFilterChain, store: Store) -> None:
+    """Rules that leave nothing of a crawl were mistyped, or written for another."""
+    rejection = None
+    for row in store.scan():
+        if (found := _rejection(chain, row)) is None:
+            return
+        rejection = rejection if row.private.get("seed") else found
+    if rejection is not None:
+        raise ConfigError(
+            f"The rules reject every stored URL, even the seeds, such as by {rejection}. "
+            "Mend them. If that is meant, purge with --host, or reset the crawl."
+        )
+
+
+def _rejected(chain: UrlFilterChain, store: Store, host: str | None) -> Iterator[_Target]:
     for row in store.scan(host=host):
-        if row.private.get("seed"):
-            continue
-        # A filter that broke on a URL has not judged it.
-        if (rejection := chain.check_stored(row.url, row.metadata)) and not rejection.failed:
-            yield _Target(row, str(rejection), list(Receipt.read(row.url, row.private).documents))
+        if not row.private.get("seed") and (rejection := _rejection(chain, row)):
+            yield _Target(row, str(rejection), documents_of(row))
 
 
 def _held(store: Store, host: str | None) -> Iterator[_Target]:
@@ -116,18 +142,12 @@ def _without_held(row: Row) -> Row:
     return row
 
 
-def _remove_documents(indexer: Indexer | None, targets: list[_Target]) -> None:
-    if indexer is None:
-        if any(target.documents for target in targets):
-            raise ConfigError(
-                f"These URLs have documents in an index. Name it with {INDEX_URL.full_name}."
-            )
-        return
-    claims = [Claim(ref, target.row.key) for target in targets for ref in target.documents]
-    if indexer.readable:
-        # A row knows of no document that StormCrawler wrote, or that a crash left behind.
-        claims += [Claim(Ref("", t.row.url), t.row.key) for t in targets if not t.documents]
-    apply(indexer, claims)
+def _remove_documents(index: Documents, targets: list[_Target]) -> None:
+    def refs(target: _Target) -> list[Ref]:
+        # A row knows of no document that StormCrawler wrote.
+        return target.documents or ([Ref("", target.row.url)] if index.indexer.readable else [])
+
+    index.remove({target.row.key: refs(target) for target in targets})
 
 
 def _lines(report: _Report, *, held: bool) -> Iterator[str]:

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
-from scrapy_stormlike.batching import batches
 from scrapy_stormlike.errors import StorageError
 from scrapy_stormlike.frontier.records import is_transient
 from scrapy_stormlike.model import Metadata, Row, Status, iso
 from scrapy_stormlike.stores.base import Store
 from scrapy_stormlike.urls import redact
 
-FORMAT = 1
+FORMAT = 2
 
+_CHUNK_ROWS = 1000
 _HEADER = "stormlike_export"
 _CREDENTIALS = re.compile(r"cookie|set-header|authorization|password|secret|token", re.I)
 _KEY = re.compile(r"[0-9a-f]{32}")
@@ -45,9 +46,19 @@ def export_rows(store: Store) -> Iterator[dict[str, Any]]:
         }
 
 
-def export_all(store: Store, crawl: str) -> Iterator[dict[str, Any]]:
-    """A header, the values, the rows, and a last line by which a cut file is noticed."""
+def export_all(
+    store: Store, crawl: str, parts: Iterable[tuple[str, Store]] = ()
+) -> Iterator[dict[str, Any]]:
+    """A header, the crawl, each of its parts, and a last line by which a cut file is noticed."""
     yield {_HEADER: FORMAT, "crawl": crawl}
+    count = yield from _export_part(store)
+    for name, part in parts:
+        yield {"part": name}
+        count += yield from _export_part(part)
+    yield {"end": count}
+
+
+def _export_part(store: Store) -> Generator[dict[str, Any], None, int]:
     for name, value in store.list_values("").items():
         if not is_transient(name):
             yield {"value": name, "data": value.data}
@@ -57,7 +68,7 @@ def export_all(store: Store, crawl: str) -> Iterator[dict[str, Any]]:
         yield {
             name: getattr(row, name) for name in ("key", "status", "due", "request", *_FIELDS)
         } | {"next_fetch": next_fetch(row, now)}
-    yield {"end": count}
+    return count
 
 
 def _row(data: dict[str, Any]) -> Row:
@@ -92,27 +103,39 @@ def exported_crawl(first_line: str | bytes) -> str:
     return crawl
 
 
-def _read_rows(store: Store, lines: Iterable[str | bytes]) -> Iterator[Row]:
+@dataclass
+class Chunk:
+    """A piece of a full export. A part's values come with its first rows."""
+
+    part: str = ""
+    """Empty for the crawl itself."""
+    values: dict[str, Any] = field(default_factory=dict)
+    rows: dict[str, Row] = field(default_factory=dict)
+
+
+def read_export(lines: Iterable[str]) -> Iterator[Chunk]:
+    """The first chunk is always the crawl's own."""
     numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
     exported_crawl(next(numbered, (0, ""))[1])
+    chunk = Chunk()
     for number, line in numbered:
+        part = None
         try:
             data = json.loads(line)
             if "end" in data:
-                return
-            if "value" in data:
-                store.swap_value(str(data["value"]), data["data"], None)
+                break
+            if "part" in data:
+                part = str(data["part"])
+            elif "value" in data:
+                chunk.values[str(data["value"])] = data["data"]
             else:
-                yield _row(data)
+                row = _row(data)
+                chunk.rows[row.key] = row
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise StorageError(f"Line {number} of the export is not valid: {error!r}") from None
-    raise StorageError("The export is cut short. Export again: importing twice does no harm.")
-
-
-def import_lines(store: Store, lines: Iterable[str | bytes]) -> int:
-    """Add a full export, keeping whatever is stored already. Return how many rows were new."""
-    added = 0
-    for batch in batches(_read_rows(store, lines)):
-        rows = list({row.key: row for row in batch}.values())
-        added += len(rows) - len(store.add(rows))
-    return added
+        if part is not None or len(chunk.rows) >= _CHUNK_ROWS:
+            yield chunk
+            chunk = Chunk(part or chunk.part)
+    else:
+        raise StorageError("The export is cut short. Export again: importing twice does no harm.")
+    yield chunk

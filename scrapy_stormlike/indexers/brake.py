@@ -17,6 +17,8 @@ from scrapy_stormlike.stores.base import Store
 
 _PREFIX = "brake/"
 _DAY = 86400
+_HANDFUL = 6
+"""So many documents may be most of a tiny site, and yet an ordinary edit."""
 
 
 class Loss(NamedTuple):
@@ -47,10 +49,14 @@ class Brake:
         # Long enough to see every page of a host, and short enough to forget its usual turnover.
         self._memory = 2000 * max(seconds for seconds in intervals if seconds != NEVER)
 
-    def admit(self, store: Store, host: str, losses: Sequence[Loss]) -> int:
+    def admit(
+        self, store: Store, host: str, losses: Sequence[Loss], *, answers_well: bool = False
+    ) -> int:
         """Count the losses against the host. Return how many of them, from the first, may go."""
         if self._share >= 1:
             return len(losses)
+        if (free := self._documents) is None:
+            free = _HANDFUL if answers_well else 0
         name, now = _PREFIX + host, store.now()
         counts = known.counts if (known := store.hosts([host]).get(host)) else {}
         size = counts.get(Status.FETCHED, 0) + counts.get(Status.FETCH_ERROR, 0)
@@ -62,14 +68,14 @@ class Brake:
             if now - tally.since > self._memory:
                 tally = Tally(now)
             tally.size = max(tally.size, size)
-            admitted = self._count(tally, losses)
+            admitted = self._count(tally, losses, free)
             if store.swap_value(name, asdict(tally), stored.version if stored else None):
                 return admitted
 
-    def _count(self, tally: Tally, losses: Sequence[Loss]) -> int:
+    def _count(self, tally: Tally, losses: Sequence[Loss], free: int) -> int:
         for position, loss in enumerate(losses):
             documents, pages = tally.documents + loss.documents, tally.pages + loss.share
-            if documents > self._documents and pages > self._share * tally.size:
+            if documents > free and pages > self._share * tally.size:
                 tally.engaged = True
                 return position
             tally.documents, tally.pages = documents, pages

@@ -12,41 +12,42 @@ from scrapy.settings import BaseSettings
 from scrapy.statscollectors import StatsCollector
 
 from scrapy_stormlike.frontier.records import Profile, Run
-from scrapy_stormlike.identity import SQLITE
+from scrapy_stormlike.identity import SQLITE, status_url
 from scrapy_stormlike.model import iso
 from scrapy_stormlike.phrases import counted
+from scrapy_stormlike.settings.crawl import STATUS_URL
 from scrapy_stormlike.settings.declare import PREFIX
 from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.urls import redact
 
 logger = logging.getLogger("scrapy_stormlike.scheduler")
 
-_RECORDED_PATHS = ("INDEX_URL", "CONF", "URL_FILTERS", "PARSE_FILTERS")
-_RECORDED = (
-    *_RECORDED_PATHS,
-    "INDEX_TABLE",
-    "INDEX_URL_FIELD",
-    "INDEX_TEXT_FIELD",
-    "SCOPE",
-    "QUEUE_MODE",
-)
+RECORDED_PATHS = [PREFIX + name for name in ("INDEX_URL", "CONF", "URL_FILTERS", "PARSE_FILTERS")]
+_RECORDED = RECORDED_PATHS + [
+    PREFIX + name
+    for name in ("INDEX_TABLE", "INDEX_URL_FIELD", "INDEX_TEXT_FIELD", "SCOPE", "QUEUE_MODE")
+]
 
 
 def _from_anywhere(value: str) -> str:
     if value.startswith(SQLITE):
-        return SQLITE + str(Path(value.removeprefix(SQLITE)).absolute())
+        return SQLITE + str(Path(value.removeprefix(SQLITE)).expanduser().absolute())
     return str(Path(value).absolute()) if len(value) < 255 and Path(value).is_file() else value
+
+
+def store_place(url: str) -> dict[str, str]:
+    """Recorded beside the paths, it tells a command whether the folder has moved since."""
+    return {STATUS_URL.full_name: _from_anywhere(url)} if url.startswith(SQLITE) else {}
 
 
 def profile(spider: Spider, settings: BaseSettings) -> Profile:
     """Settings that may have come through `-s`, which a later command would not see."""
     recorded = {
-        PREFIX + name: _from_anywhere(value) if name in _RECORDED_PATHS else value
+        name: _from_anywhere(value) if name in RECORDED_PATHS else value
         for name in _RECORDED
-        if isinstance(value := settings.get(PREFIX + name), str)
-        and value
-        and redact(value) == value
+        if isinstance(value := settings.get(name), str) and value and redact(value) == value
     }
+    recorded |= store_place(status_url(settings))
     return Profile(spider.name, isinstance(spider, StormSpider), recorded)
 
 

@@ -121,9 +121,10 @@ INDEX_FLUSH_INTERVAL = Setting(
 )
 DELETE_BRAKE_DOCUMENTS = Setting(
     "DELETE_BRAKE_DOCUMENTS",
-    integer(0),
-    0,
-    "A host's deletions stop once they pass both this many documents and `DELETE_BRAKE_SHARE`.",
+    optional(integer(0)),
+    None,
+    "A host's deletions stop once they pass both this many documents and `DELETE_BRAKE_SHARE`. "
+    "Unset, it is 6 while other pages of the host answer well, and else 0.",
 )
 DELETE_BRAKE_SHARE = Setting(
     "DELETE_BRAKE_SHARE",

@@ -110,7 +110,7 @@ def test_a_live_stormcrawler_store(server, name, project, target, tmp_path, monk
 
     process = project.command("import", *source, "--json")
 
-    counts = {"imported": MANY + 3, "known": 2, "skipped": {"not a web URL": 1}}
+    counts = {"imported": MANY + 3, "known": 2, "skipped": {"not a web URL": 1}, "requeued": 0}
     assert json.loads(process.out) == {"crawl": "moved", **counts}
     assert "ftp://a.example/file" in process.log
     rows = {row.url: row for row in target.scan()}

@@ -11,7 +11,7 @@ PAGE = Loss(1, 1.0)
 @pytest.fixture
 def store(tmp_path):
     with open_store(f"sqlite:///{tmp_path}/status.db", "crawl", {}) as store:
-        for host, size in {"big": 200, "small": 50, "medium": 60, "one": 1}.items():
+        for host, size in {"big": 200, "small": 50, "medium": 60, "tiny": 9, "one": 1}.items():
             store.add([Row(digest(host, str(n)), host, "u", Status.FETCHED) for n in range(size)])
         yield store
 
@@ -26,10 +26,15 @@ def test_both_limits_must_be_passed(store, host, asked, admitted):
     assert braked_hosts(store) == [host] * (admitted < asked)
 
 
-@pytest.mark.parametrize(("host", "size"), [("big", 200), ("small", 50), ("one", 1)])
+@pytest.mark.parametrize(("host", "size"), [("big", 200), ("small", 50), ("tiny", 9), ("one", 1)])
 def test_a_host_of_any_size_keeps_half(store, host, size):
     assert Brake({}).admit(store, host, [PAGE] * size) == size // 2
     assert braked_hosts(store) == [host]
+
+
+@pytest.mark.parametrize(("host", "size", "admitted"), [("tiny", 9, 6), ("small", 50, 25)])
+def test_a_host_that_answers_well_may_lose_a_handful(store, host, size, admitted):
+    assert Brake({}).admit(store, host, [PAGE] * size, answers_well=True) == admitted
 
 
 def test_workers_share_the_tally_until_it_is_released(store):
