@@ -2,6 +2,7 @@
 
 from scrapy.settings import BaseSettings
 
+from scrapy_stormlike.addon import changes
 from scrapy_stormlike.addon.wiring import add_component
 from scrapy_stormlike.settings.indexing import INDEX_URL
 
@@ -15,3 +16,4 @@ def install(settings: BaseSettings, ready_made: bool) -> None:
         add_component(settings, "DOWNLOADER_MIDDLEWARES", _REINDEX, 725)
     else:
         add_component(settings, "ITEM_PIPELINES", f"{_PIPELINES}.changes.ChangePipeline", 990)
+    changes.install(settings, ready_made)

@@ -25,10 +25,11 @@ from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.frontier.records import Profile, live_workers, read_profile
 from scrapy_stormlike.identity import SQLITE, crawl_name, data_folder, status_url
 from scrapy_stormlike.settings.crawl import CRAWL
+from scrapy_stormlike.settings.indexing import INDEX_URL
 from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.stores import open_store
 from scrapy_stormlike.stores.base import PART, Store
-from scrapy_stormlike.urls import digest
+from scrapy_stormlike.urls import digest, redact
 
 READY_MADE_NAME = "stormlike"
 
@@ -40,10 +41,14 @@ def say(line: str = "") -> None:
     print(_CONTROL.sub("\ufffd", line).encode(errors="replace").decode())
 
 
+def on_command_line(settings: Settings, name: str) -> bool:
+    return settings.getpriority(name) == SETTINGS_PRIORITIES["cmdline"]
+
+
 def quieten(settings: Settings, level: str) -> None:
     """Log little, and not to the project's file, unless the command line says otherwise."""
     for name, value in ("LOG_LEVEL", level), ("LOG_FILE", None):
-        if settings.getpriority(name) != SETTINGS_PRIORITIES["cmdline"]:
+        if not on_command_line(settings, name):
             settings.set(name, value, "cmdline")
 
 
@@ -158,22 +163,33 @@ class Context:
         """Refuse a crawl that has a live worker, in any of its runs."""
         names: set[str] = set()
         for name in (self.crawl, *self.parts()):
-            with self.open_store(name) as store:
+            with self.read_store(name) as store:
                 names.update(worker.name for worker in live_workers(store))
         if names:
             listed = ", ".join(sorted(names))
             raise ConfigError(f"The crawl is running. Stop its workers first: {listed}")
 
+    def require_own_index(self) -> None:
+        """Keep a copied folder from changing its original's index, unless `-s` names that."""
+        url, name = INDEX_URL(self.settings), INDEX_URL.full_name
+        if not url or "://" not in url or on_command_line(self.settings, name):
+            return
+        if self.place.is_copy and not self.place.holds(url):
+            raise ConfigError(
+                f"This crawl is a copy of the one in {self.place.origin}, and the index "
+                f"{redact(url)} is not its own. Name the index to change with -s {name}=URL."
+            )
+
     def parts(self) -> list[str]:
         """The names under which the store holds the crawl's parts, such as its batch runs."""
-        with self.open_store() as store:
+        with self.read_store() as store:
             return [name for name in store.crawls() if name.startswith(self.crawl + PART)]
 
     @cached_property
     def _recorded(self) -> Profile:
         if self.crawl not in self._stored:
             return Profile()
-        with self.open_store() as store:
+        with self.read_store() as store:
             return read_profile(store)
 
     @cached_property
@@ -213,6 +229,10 @@ class Context:
     def open_store(self, name: str | None = None) -> Store:
         """The crawl, or the part of it that has this name."""
         return open_store(self.store_url, name or self.crawl, self._store_settings)
+
+    def read_store(self, name: str | None = None) -> Store:
+        """The same for looking only, which migrates nothing."""
+        return open_store(self.store_url, name or self.crawl, self._store_settings, read_only=True)
 
     def report(self, data: Any, lines: Callable[[], Iterable[str]]) -> None:
         """Print `data` under `--json`, and `lines()` otherwise."""

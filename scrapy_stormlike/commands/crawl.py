@@ -43,8 +43,16 @@ def _settings(context: Context, crawl: str) -> Settings:
     settings.set("TELNETCONSOLE_ENABLED", False, "command")
     settings.set("REMOTE_CONTROL_ENABLED", False, "command")
     if context.settings_for(ReadyMade).get(INDEX_URL.full_name) is None:
-        settings.set(INDEX_URL.full_name, context.default_index(crawl), "command")
+        settings.set(INDEX_URL.full_name, _usual_index(context.about(crawl)), "command")
     return settings
+
+
+def _usual_index(context: Context) -> str:
+    """The one that has the crawl's documents so far, since its pages are not due again."""
+    url: str = context.profile.settings.get(INDEX_URL.full_name, "")
+    if "://" in url and (context.place.holds(url) or not context.place.is_copy):
+        return url
+    return context.default_index(context.crawl)
 
 
 def _check_seeds(sources: list[str]) -> None:

@@ -25,7 +25,7 @@ def run(context: Context, args: argparse.Namespace) -> None:
     if args.port is not None and not 0 <= args.port <= 65535:
         raise ConfigError(f"--port {args.port} is not valid. Use 1 to 65535, or 0 for any.")
     context.require_stored()
-    with context.open_store() as store:
+    with context.read_store() as store:
         views = Views(context.crawl, context.settings, context.spider, store)
         with listen(views, _PORTS if args.port is None else [args.port]) as server:
             signal.signal(signal.SIGTERM, signal.default_int_handler)

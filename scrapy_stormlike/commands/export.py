@@ -26,7 +26,7 @@ def run(context: Context, args: argparse.Namespace) -> None:
             _write(indexer.scan())
         return
     context.require_stored()
-    with context.open_store() as store:
+    with context.read_store() as store:
         if args.full:
             print(
                 "Warning: a full export holds stored requests and cookies, and so may hold "
@@ -40,7 +40,7 @@ def run(context: Context, args: argparse.Namespace) -> None:
 
 def _parts(context: Context) -> Iterator[tuple[str, Store]]:
     for name in context.parts():
-        with context.open_store(name) as store:
+        with context.read_store(name) as store:
             yield name.partition(PART)[2], store
 
 

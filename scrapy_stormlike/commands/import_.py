@@ -21,10 +21,11 @@ from scrapy_stormlike.commands.merging import IndexCheck, adopt_profile, check_k
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.frontier.records import Profile
 from scrapy_stormlike.frontier.seeding import SeedHosts, name_queues, quick_queue_namer
-from scrapy_stormlike.frontier.transfer import Chunk, exported_crawl, read_export
+from scrapy_stormlike.frontier.transfer import Chunk, read_export, read_header
 from scrapy_stormlike.model import Row, Status
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.stores.base import Store, part_name
+from scrapy_stormlike.stores.migrations import note_injected_urls
 from scrapy_stormlike.stormcrawler.status_import import to_row, was_seed
 from scrapy_stormlike.stormcrawler.status_sources import Record, read_status
 from scrapy_stormlike.urls import redact
@@ -106,11 +107,15 @@ def _import_export(context: Context, name: str, *, merge: bool) -> Tally:
         except OSError as error:
             raise ConfigError(f"Cannot read {name}: {error.strerror}.") from None
         lines, again = tee(_decoded(file, "Standard input" if name == "-" else name))
-        crawl = exported_crawl(next(filter(str.strip, again), ""))
+        header = read_header(next(filter(str.strip, again), ""))
         del again  # Or it would keep every line.
-        context.asked_crawl = context.asked_crawl or crawl
+        context.asked_crawl = context.asked_crawl or header.crawl
         context.require_stopped()
-        return _import_chunks(context, read_export(lines), merge=merge)
+        tally = _import_chunks(context, read_export(lines), merge=merge)
+    if header.format == 1:
+        with context.open_store() as store:
+            note_injected_urls(store)
+    return tally
 
 
 def _import_chunks(context: Context, chunks: Iterator[Chunk], *, merge: bool) -> Tally:

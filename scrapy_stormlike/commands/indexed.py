@@ -6,10 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
-from scrapy.settings import SETTINGS_PRIORITIES
-
 from scrapy_stormlike.batching import batches
-from scrapy_stormlike.commands.context import Context
+from scrapy_stormlike.commands.context import Context, on_command_line
 from scrapy_stormlike.commands.relocation import sqlite_file
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.indexers import open_indexer
@@ -68,14 +66,10 @@ def _location(url: str) -> str:
 def _index_to_change(context: Context) -> str | None:
     """The crawl's index. Where that is in doubt, only the command line can name it."""
     url, name = INDEX_URL(context.settings), INDEX_URL.full_name
-    if not url or context.settings.getpriority(name) == SETTINGS_PRIORITIES["cmdline"]:
+    context.require_own_index()
+    if not url or on_command_line(context.settings, name):
         return url
-    place, recorded = context.place, context.profile.settings.get(name)
-    if place.is_copy and "://" in url and not place.holds(url):
-        raise ConfigError(
-            f"This crawl is a copy of the one in {place.origin}, and the index {_location(url)} "
-            f"is not its own. Name the index to change with -s {name}=URL."
-        )
+    recorded = context.profile.settings.get(name)
     if recorded and _location(recorded) != _location(url):
         raise ConfigError(
             f"The crawl wrote to the index {_location(recorded)}, but the settings name "
@@ -111,4 +105,4 @@ def _sharers(context: Context, url: str) -> Iterator[Store]:
         if crawl != context.crawl:
             other = context.about(crawl)
             if _location(INDEX_URL(other.settings) or "") == _location(url):
-                yield other.open_store()
+                yield other.read_store()

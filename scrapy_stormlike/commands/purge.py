@@ -69,7 +69,7 @@ def run(context: Context, args: argparse.Namespace) -> None:
     host = args.host and args.host.lower()
     report = _Report(args.apply)
     with ExitStack() as stack:
-        store = stack.enter_context(context.open_store())
+        store = stack.enter_context(context.open_store() if args.apply else context.read_store())
         find = partial(_held, store, host)
         if not args.held:
             ready_made = issubclass(context.spider, StormSpider)

@@ -6,12 +6,13 @@ import json
 import re
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from scrapy_stormlike.errors import StorageError
 from scrapy_stormlike.frontier.records import is_transient
 from scrapy_stormlike.model import Metadata, Row, Status, iso
 from scrapy_stormlike.stores.base import Store
+from scrapy_stormlike.stores.formats import refuse_newer
 from scrapy_stormlike.urls import redact
 
 FORMAT = 2
@@ -86,21 +87,19 @@ def _row(data: dict[str, Any]) -> Row:
     return Row(data["key"], status=Status(data["status"]), due=due, request=request, **fields)
 
 
-def exported_crawl(first_line: str | bytes) -> str:
-    """The name of the crawl whose full export starts with this line."""
+class Header(NamedTuple):
+    crawl: str
+    format: int
+
+
+def read_header(first_line: str) -> Header:
     try:
-        header = json.loads(
-            first_line.lstrip("\ufeff") if isinstance(first_line, str) else first_line
-        )
+        header = json.loads(first_line)
         found, crawl = int(header[_HEADER]), str(header["crawl"])
     except (ValueError, KeyError, TypeError, RecursionError):
         raise StorageError("This was not written by `scrapy stormlike export --full`.") from None
-    if found > FORMAT:
-        raise StorageError(
-            f"This export has format {found}, and this version of scrapy-stormlike knows only "
-            f"format {FORMAT}. Upgrade it."
-        )
-    return crawl
+    refuse_newer("This export", found, FORMAT)
+    return Header(crawl, found)
 
 
 @dataclass
@@ -116,7 +115,7 @@ class Chunk:
 def read_export(lines: Iterable[str]) -> Iterator[Chunk]:
     """The first chunk is always the crawl's own."""
     numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
-    exported_crawl(next(numbered, (0, ""))[1])
+    read_header(next(numbered, (0, ""))[1])
     chunk = Chunk()
     for number, line in numbered:
         part = None
