@@ -3,10 +3,12 @@
 from scrapy.settings import BaseSettings, default_settings
 
 from scrapy_stormlike.addon.wiring import add_component, replace_component, suggest
+from scrapy_stormlike.extensions.secrets import learn_settings, redact_log
 from scrapy_stormlike.settings import crawl, fetching
 
 _GROUP = "DOWNLOADER_MIDDLEWARES"
 _OURS = "scrapy_stormlike.downloadermiddlewares."
+_HANDLER = "scrapy_stormlike.transport.handler.DownloadHandler"
 _REPLACED = ("robotstxt.RobotsTxtMiddleware", "cookies.CookiesMiddleware")
 # Those that have nothing to do turn themselves off.
 _ADDED = {
@@ -22,6 +24,7 @@ _ADDED = {
 
 
 def install(settings: BaseSettings, ready_made: bool) -> None:
+    _install_redaction(settings, ready_made)
     for name in _REPLACED:
         replace_component(settings, _GROUP, f"scrapy.downloadermiddlewares.{name}", _OURS + name)
     for name, order in _ADDED.items():
@@ -37,13 +40,23 @@ def install(settings: BaseSettings, ready_made: bool) -> None:
     _install_transport(settings, ready_made)
 
 
+def _install_redaction(settings: BaseSettings, ready_made: bool) -> None:
+    redact_log()
+    learn_settings(settings)
+    add_component(settings, "EXTENSIONS", "scrapy_stormlike.extensions.secrets.Redaction", 0)
+    if ready_made:
+        pipeline = "scrapy_stormlike.pipelines.secrets.RedactionPipeline"
+        add_component(settings, "ITEM_PIPELINES", pipeline, 10_000)
+
+
 def _install_transport(settings: BaseSettings, ready_made: bool) -> None:
     for scheme in ("http", "https"):
         if scheme not in settings["DOWNLOAD_HANDLERS"]:
-            settings["DOWNLOAD_HANDLERS"].set(
-                scheme, "scrapy_stormlike.transport.handler.DownloadHandler", "addon"
-            )
-    if ready_made:
+            settings["DOWNLOAD_HANDLERS"].set(scheme, _HANDLER, "addon")
+    # Only our handler can check just the connections that carry credentials.
+    if ready_made or (
+        fetching.AUTH(settings) and settings["DOWNLOAD_HANDLERS"]["https"] != _HANDLER
+    ):
         suggest(settings, "DOWNLOAD_VERIFY_CERTIFICATES", True)
     if settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES") and not hasattr(
         default_settings, "DOWNLOAD_VERIFY_CERTIFICATES"

@@ -13,6 +13,9 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 
+from scrapy_stormlike.policy.secrets import for_its_site, site_of
+from scrapy_stormlike.urls.redaction import SECRETS
+
 _SCRAPYS_OWN = ("host", "content-length", "accept-encoding", "user-agent", "cookie", "sec-ch-")
 _UNTRUE_NOW = {b"content-length", b"content-encoding", b"transfer-encoding", b"content-disposition"}
 _INHERITED_META = ("cookiejar", "dont_merge_cookies", "proxy", "_auth_proxy")
@@ -47,28 +50,30 @@ class Network:
     async def fetch(self, wanted: BrowserRequest, page: Request) -> Response:
         if wanted.method != "GET" or wanted.resource_type not in _SHARED_TYPES:
             return await self._download(wanted, page)
-        if (known := self._shared.get(wanted.url)) and time.monotonic() < known[0]:
+        # A script may be made for whoever is logged in.
+        key = f"{page.meta.get('cookiejar')!r} {page.meta.get('dont_merge_cookies')} {wanted.url}"
+        if (known := self._shared.get(key)) and time.monotonic() < known[0]:
             return known[1]
-        if wanted.url not in self._under_way:
-            self._under_way[wanted.url] = asyncio.create_task(self._share(wanted, page))
-        return await asyncio.shield(self._under_way[wanted.url])
+        if key not in self._under_way:
+            self._under_way[key] = asyncio.create_task(self._share(key, wanted, page))
+        return await asyncio.shield(self._under_way[key])
 
-    async def _share(self, wanted: BrowserRequest, page: Request) -> Response:
+    async def _share(self, key: str, wanted: BrowserRequest, page: Request) -> Response:
         try:
             response = await self._download(wanted, page)
         finally:
-            del self._under_way[wanted.url]
+            del self._under_way[key]
         caching = (response.headers.get("Cache-Control") or b"").lower()
         if response.status == 200 and b"no-store" not in caching and b"private" not in caching:
-            self._forget(wanted.url)
-            self._shared[wanted.url] = (time.monotonic() + _SHARED_FOR, response)
+            self._forget(key)
+            self._shared[key] = (time.monotonic() + _SHARED_FOR, response)
             self._shared_bytes += len(response.body)
             while self._shared_bytes > _SHARED_BYTES or len(self._shared) > _SHARED_FILES:
                 self._forget(next(iter(self._shared)))
         return response
 
-    def _forget(self, url: str) -> None:
-        if known := self._shared.pop(url, None):
+    def _forget(self, key: str) -> None:
+        if known := self._shared.pop(key, None):
             self._shared_bytes -= len(known[1].body)
 
     async def _download(self, wanted: BrowserRequest, page: Request) -> Response:
@@ -79,12 +84,14 @@ class Network:
         }
         headers |= {name: page.headers[name] for name in _INHERITED_HEADERS if name in page.headers}
         meta = {key: page.meta[key] for key in _INHERITED_META if key in page.meta}
+        # Scripts tell other sites which page they are on.
+        body = wanted.post_data_buffer or b""
         request = Request(
-            wanted.url,
+            for_its_site(wanted.url),
             NO_CALLBACK,
             method=wanted.method,
             headers=headers,
-            body=wanted.post_data_buffer,
+            body=SECRETS.conceal_bytes(body, bound_for=site_of(wanted.url)) if SECRETS else body,
             meta=meta | {"allow_offsite": True},
         )
         assert self._crawler.engine is not None

@@ -11,7 +11,7 @@ from scrapy.exceptions import NotConfigured
 from scrapy.http.request import NO_CALLBACK
 from twisted.internet.error import DNSLookupError
 
-from scrapy_stormlike.policy.addresses import is_public
+from scrapy_stormlike.policy.addresses import is_public, opened_by, origin_name
 from scrapy_stormlike.refusals import Refused
 from scrapy_stormlike.runtime import Runtime, current_visit
 from scrapy_stormlike.settings.fetching import ALLOW_PRIVATE
@@ -39,8 +39,18 @@ class AddressGuard:
     def __init__(self, crawler: Crawler) -> None:
         self._runtime = Runtime.of(crawler)
         self.enabled = not ALLOW_PRIVATE(crawler.settings)
+        self._seeded: set[str] = set()
         self.checked: WeakKeyDictionary[Request, str] = WeakKeyDictionary()
         """The address that our download handler connects to, without asking DNS again."""
+
+    def allow(self, seed: str) -> None:
+        """Let a seed that no status store knows of have a private address."""
+        self._seeded.update(opened_by(seed))
+
+    def _is_seeded(self, url: str, host: str) -> bool:
+        if (frontier := self._runtime.frontier) is not None:
+            return host in frontier.seeds.hosts and origin_name(url) in frontier.seeds.origins
+        return host in self._runtime.seed_hosts or origin_name(url) in self._seeded
 
     async def check(self, url: str) -> str | None:
         """The public address of `url`, or None if it needs no check.
@@ -50,14 +60,14 @@ class AddressGuard:
         host = host_of(url)
         if not host:
             raise Refused("local scheme", "Only web URLs are fetched", recheck=False)
-        if not self.enabled or host in self._runtime.seed_hosts:
+        if not self.enabled or self._is_seeded(url, host):
             return None
         address = await resolve(host)
         if not _is_public(address):
             raise Refused(
                 "private address",
                 f"{host} has the private address {address}. "
-                "Seed it, or set STORMLIKE_ALLOW_PRIVATE, to crawl it.",
+                f"Seed {origin_name(url)}, or set STORMLIKE_ALLOW_PRIVATE, to crawl it.",
             )
         return address
 
@@ -99,7 +109,7 @@ class PrivateAddressMiddleware:
 
     def _scheduled(self, request: Request) -> None:
         if is_start(request):
-            self._runtime.seed_hosts.add(host_of(request.url))
+            self._guard.allow(request.url)
 
 
 class LocalFilesMiddleware:

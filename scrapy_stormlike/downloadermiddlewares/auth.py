@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from typing import TYPE_CHECKING
+from weakref import WeakSet
 
 from scrapy.exceptions import NotConfigured
 
@@ -30,6 +31,11 @@ def secret_headers(settings: Source) -> set[str]:
     return {name.lower() for credential in credentials for name in credential.headers}
 
 
+def confidential_requests(crawler: Crawler) -> WeakSet[Request]:
+    """Those that we put credentials on, whose server must prove who it is. Use `Runtime.shared`."""
+    return WeakSet()
+
+
 def _agree_on_home(store: Store, site: str, origin: Origin) -> Origin:
     name = f"auth/{digest(site)}"
     store.swap_value(name, list(origin), None)
@@ -46,6 +52,7 @@ class AuthMiddleware(LendingMiddleware):
         if not self._credentials:
             raise NotConfigured
         self._runtime = Runtime.of(crawler)
+        self._confidential = self._runtime.shared(confidential_requests)
         self._homes: dict[str, Origin] = {}
         self._started_at: set[Origin] = set()
         self._warned: set[str] = set()
@@ -58,6 +65,7 @@ class AuthMiddleware(LendingMiddleware):
         credential = next((found for found in credentials if found.covers(origin)), None)
         if credential is None or not await self._belongs(credential, origin, request):
             return
+        self._confidential.add(request)
         for name, value in credential.headers.items():
             if name.lower() == "cookie":
                 self._lend_cookies(request, map(str.strip, value.split(";")))

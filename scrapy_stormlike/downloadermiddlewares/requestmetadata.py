@@ -10,10 +10,15 @@ from scrapy.http.request import NO_CALLBACK
 
 from scrapy_stormlike._internals.requests import set_body
 from scrapy_stormlike.credentials import Origin, is_header
+from scrapy_stormlike.downloadermiddlewares.auth import confidential_requests
 from scrapy_stormlike.downloadermiddlewares.lending import LendingMiddleware
 from scrapy_stormlike.model import Metadata, first, flag
-from scrapy_stormlike.runtime import visit_of
+from scrapy_stormlike.policy import secrets
+from scrapy_stormlike.runtime import Runtime, visit_of
 from scrapy_stormlike.settings.fetching import PROTOCOL_PREFIX, REQUEST_DEFAULTS
+from scrapy_stormlike.spider import StormSpider
+from scrapy_stormlike.urls.names import secrecy
+from scrapy_stormlike.urls.redaction import SECRETS
 
 if TYPE_CHECKING:
     from scrapy import Request
@@ -42,14 +47,24 @@ class RequestMetadataMiddleware(LendingMiddleware):
         self._header_keys = {PROTOCOL_PREFIX(crawler.settings) + "set-header", "set-header"}
         self._keys = {*_ACCEPT, *self._header_keys, "http.method.head", "http.post.json"}
         self._bodies: WeakKeyDictionary[Request, bytes] = WeakKeyDictionary()
+        self._confidential = Runtime.of(crawler).shared(confidential_requests)
+        self._is_own_spider = not issubclass(crawler.spidercls, StormSpider)
 
     def process_request(self, request: Request) -> None:
+        if self._is_own_spider and "=" in request.url and request.callback is not NO_CALLBACK:
+            self._learn_url(request.url)
+        if SECRETS:
+            self._guard_referer(request)
         metadata = visit_of(request).metadata
         if self._defaults and request.callback is not NO_CALLBACK:
             metadata = self._defaults | metadata
         if self._keys.isdisjoint(metadata):
             return
         headers = self._headers(request, metadata)
+        if not left_its_origin(request):
+            for name, value in secrets.in_metadata(metadata):
+                SECRETS.add(name, value, secrets.site_of(request.url))
+                self._confidential.add(request)
         if request.method == "GET":
             body = first(metadata, "http.post.json")
             if body and set(request.meta.get("redirect_reasons", ())) <= {307, 308}:
@@ -59,6 +74,21 @@ class RequestMetadataMiddleware(LendingMiddleware):
             elif flag(metadata, "http.method.head"):
                 self._bodies[request], request.method = request.body, "HEAD"
         self._lend(request, headers)
+
+    @staticmethod
+    def _learn_url(url: str) -> None:
+        """A callback may have put a key into it. The site may have written the rest."""
+        for name, value in secrets.in_url(url):
+            if secrecy(name) == "certain":
+                SECRETS.add(name, value, secrets.site_of(url))
+
+    def _guard_referer(self, request: Request) -> None:
+        referer = request.headers.get(b"Referer") or b""
+        if (concealed := SECRETS.conceal_bytes(referer)) != referer:
+            source = referer.decode(errors="replace")
+            is_downgrade = source.startswith("https:") and request.url.startswith("http:")
+            if is_downgrade or secrets.site_of(source) != secrets.site_of(request.url):
+                self._lend(request, {"Referer": concealed})
 
     def _take_back(self, request: Request) -> None:
         super()._take_back(request)

@@ -14,6 +14,7 @@ from scrapy.utils.httpobj import urlparse_cached
 
 from scrapy_stormlike.downloadermiddlewares.auth import secret_headers
 from scrapy_stormlike.policy.credentials import looks_secret
+from scrapy_stormlike.policy.secrets import private_headers
 from scrapy_stormlike.runtime import METADATA_KEY, visit_of
 from scrapy_stormlike.settings import fetching
 from scrapy_stormlike.urls import redact
@@ -84,6 +85,8 @@ class ResponseMetadataMiddleware:
         version = response.protocol or "HTTP/1.1"
         target = (url.path or "/") + (f"?{url.query}" if url.query else "")
         sent = {"Host": [url.netloc.rpartition("@")[2]]} | self._without_secrets(request.headers)
+        private = private_headers(metadata)
+        sent = {name: values for name, values in sent.items() if name.lower() not in private}
         status = f"{version} {response.status} {_PHRASES.get(response.status, '')}"
         metadata[prefix + "_request.headers_"] = [
             redact(_head(f"{request.method} {target} {version}", sent))

@@ -12,11 +12,12 @@ from scrapy.settings import Settings
 
 from scrapy_stormlike.addon.oneoff import run_one_off
 from scrapy_stormlike.document import parse_response
+from scrapy_stormlike.downloadermiddlewares.addresses import AddressGuard
 from scrapy_stormlike.downloadermiddlewares.robotstxt import RobotsCache, Unreachable, origin_of
 from scrapy_stormlike.errors import ParseError
 from scrapy_stormlike.model import first, flag
 from scrapy_stormlike.runtime import Runtime
-from scrapy_stormlike.urls import host_of, redact
+from scrapy_stormlike.urls import redact
 
 
 def ask_site(url: str, spider: type[Spider], settings: Settings) -> dict[str, Any]:
@@ -34,7 +35,7 @@ def ask_site(url: str, spider: type[Spider], settings: Settings) -> dict[str, An
 
 
 async def _ask(crawler: Crawler, url: str, findings: dict[str, Any]) -> None:
-    Runtime.of(crawler).seed_hosts.add(host_of(url))
+    Runtime.of(crawler).shared(AddressGuard).allow(url)
     meta = {"is_start_request": True, "dont_redirect": True, "dont_retry": True}
     request = Request(url, meta=meta)
     if crawler.settings.getbool("ROBOTSTXT_OBEY"):

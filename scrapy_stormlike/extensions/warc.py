@@ -113,6 +113,8 @@ class WarcWriter:
         self._archive.add(records)
         for record in records:
             self._stats.inc_value(f"stormlike/warc/{record.fields['WARC-Type']}")
+            if exchanges.REDACTED in record.fields:
+                self._stats.inc_value("stormlike/warc/redacted")
         if self._archive.backlog >= _MOST_BACKLOG // 4:
             self._crowded.set()
         engine = self._crawler.engine

@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 import socket
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
+from typing import Any, TypeAlias
 
-from scrapy_stormlike.model import Outlink, Row
+from scrapy_stormlike.frontier.secrets import SALT
+from scrapy_stormlike.model import Metadata, Outlink, Row
+from scrapy_stormlike.policy import secrets
+from scrapy_stormlike.policy.addresses import opened_by, origin_name
 from scrapy_stormlike.policy.transitions import Schedule, Transitions
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.settings.politeness import QUEUE_MODE
 from scrapy_stormlike.stores.base import Store
 from scrapy_stormlike.urls import digest, domain_of, host_of, url_key
+from scrapy_stormlike.urls.redaction import SECRETS
+
+_Secret: TypeAlias = tuple[str, str, str]
+"""Its name, its value and its site."""
 
 _SCOPE = "scope/"
 _SCOPE_VERSION = "scope"
@@ -58,18 +67,29 @@ def seed_row(seed: Outlink, queue: str, transitions: Transitions, schedule: Sche
 
 
 class SeedHosts:
-    """A copy of the hosts that were seeded. It only grows."""
+    """A copy of the hosts and origins that were seeded. It only grows.
+
+    The seeds' secrets are stored with them, so that every process can keep them out of its output.
+    """
 
     def __init__(self) -> None:
         self.hosts: set[str] = set()
         self.domains: set[str] = set()
+        self.origins: set[str] = set()
+        """Where a private address may be reached."""
         self._version: object = None
         self._chunks: set[str] = set()
         self._stored: set[str] = set()
+        self._stored_secrets: set[_Secret] = set()
+        self._unstored: dict[str, Any] = {}
 
     def expect(self, url: str) -> None:
-        """Count a seed's host at once. It is stored with the seed's row."""
-        self.note([host_of(url)])
+        """Count a seed at once. It is stored with the seed's row."""
+        if (origin := origin_name(url)) not in self.origins:
+            self._note_origins([origin])
+        _learn(_secrets_of(url, {}))
+        if SECRETS:
+            SECRETS.share(url, secrets.site_of(url))
 
     def note(self, hosts: Iterable[str]) -> None:
         for host in hosts:
@@ -77,20 +97,92 @@ class SeedHosts:
             self.domains.add(domain_of(host, private=True))
 
     def refresh(self, store: Store) -> None:
-        value = store.get_values([_SCOPE_VERSION]).get(_SCOPE_VERSION)
+        values = store.get_values([_SCOPE_VERSION, SALT])
+        if SALT in values:
+            SECRETS.adopt_salt(values[SALT].data)
+        value = values.get(_SCOPE_VERSION)
         if value is not None and value.data != self._version:
-            for name, chunk in store.list_values(_SCOPE).items():
-                if name not in self._chunks:
-                    self.note(chunk.data)
-                    self._stored.update(chunk.data)
-                    self._chunks.add(name)
+            chunks = {
+                n: c.data for n, c in store.list_values(_SCOPE).items() if n not in self._chunks
+            }
+            if bare := {name: data for name, data in chunks.items() if isinstance(data, list)}:
+                self._unstored |= (completed := _completed(store, bare))
+                chunks |= completed
+            for chunk in chunks.values():
+                self._note_chunk(chunk)
+            self._chunks.update(chunks)
             self._version = value.data
 
-    def add(self, store: Store, urls: Iterable[str]) -> None:
+    def add(self, store: Store, seeds: Iterable[str | Row]) -> None:
         """Widen the scope. Call it before the rows are added, so none is fetched without it."""
-        if hosts := sorted({host_of(url) for url in urls} - self._stored):
-            name = digest(*hosts)
-            store.put_values({_SCOPE + name: hosts})
+        if self._unstored:
+            store.put_values(self._unstored)
+            self._unstored = {}
+        origins, found = set(), set()
+        for seed in seeds:
+            url, metadata = (seed, {}) if isinstance(seed, str) else (seed.url, _given(seed))
+            origins.add(origin_name(url))
+            found.update(_secrets_of(url, metadata))
+        origins -= self._stored
+        found -= self._stored_secrets
+        if origins or found:
+            chunk = {"origins": sorted(origins), "secrets": sorted(found)}
+            name = digest(SECRETS.salt, repr(chunk))
+            store.put_values({_SCOPE + name: chunk})
             store.put_values({_SCOPE_VERSION: name})
-            self.note(hosts)
-            self._stored.update(hosts)
+            self._note_chunk(chunk)
+
+    def _note_origins(self, origins: Collection[str]) -> None:
+        self.note(map(host_of, origins))
+        for origin in origins:
+            self.origins.update(opened_by(origin))
+
+    def _note_chunk(self, chunk: dict[str, Any]) -> None:
+        found = set(map(tuple, chunk["secrets"]))
+        _learn(found)
+        self._note_origins(chunk["origins"])
+        self._stored.update(chunk["origins"])
+        self._stored_secrets.update(found)
+
+
+def recall_secrets(store: Store) -> None:
+    """Tell the redactor the secrets of the crawl's seeds, before any of its rows is shown."""
+    SeedHosts().refresh(store)
+
+
+def _given(row: Row) -> Metadata:
+    return {key: row.metadata[key] for key in row.private.get("given", ()) if key in row.metadata}
+
+
+def _secrets_of(url: str, metadata: Metadata) -> list[_Secret]:
+    found = secrets.in_url(url) + (secrets.in_metadata(metadata) if metadata else [])
+    return [(name, value, secrets.site_of(url)) for name, value in found]
+
+
+def _learn(found: Iterable[_Secret]) -> None:
+    for secret in found:
+        SECRETS.add(*secret)
+
+
+def _completed(store: Store, chunks: dict[str, list[str]]) -> dict[str, Any]:
+    """Chunks that were stored as lists of hosts, with what the seeds' rows add to that."""
+    seeded: dict[str, set[str]] = {host: set() for hosts in chunks.values() for host in hosts}
+    others: dict[str, set[str]] = {host: set() for host in seeded}
+    found: defaultdict[str, set[_Secret]] = defaultdict(set)
+    for row in store.scan():
+        if (host := host_of(row.url)) in seeded:
+            (seeded if "seed" in row.private else others)[host].add(origin_name(row.url))
+            if "seed" in row.private:
+                found[host].update(_secrets_of(row.url, _given(row)))
+
+    def origins(host: str) -> set[str]:
+        # The seed's own row may have been purged.
+        return seeded[host] or others[host] or {f"https://{f'[{host}]' if ':' in host else host}"}
+
+    return {
+        name: {
+            "origins": sorted(origin for host in hosts for origin in origins(host)),
+            "secrets": sorted(secret for host in hosts for secret in found[host]),
+        }
+        for name, hosts in chunks.items()
+    }

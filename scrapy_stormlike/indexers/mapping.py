@@ -16,9 +16,11 @@ from typing import Any
 from scrapy_stormlike.indexers.base import Fields, Ref
 from scrapy_stormlike.indexers.text import storable, strings_in
 from scrapy_stormlike.model import Metadata, first, flag
+from scrapy_stormlike.policy.secrets import concealed, without_credentials
 from scrapy_stormlike.settings import indexing
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.urls import domain_of, host_of, resolve
+from scrapy_stormlike.urls.redaction import SECRETS
 
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 _SAFE_SUFFIX = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
@@ -97,7 +99,7 @@ class FieldMapping:
         fields = {**extra, **self._mapped(metadata)}
         if self._url_field:
             fields[self._url_field] = address
-        text = text.strip()
+        text = SECRETS.conceal(text.strip())
         if self._text_field:
             fields[self._text_field] = text[: self._max_text]
         draft = self._draft(address, plain(fields), metadata)
@@ -116,10 +118,12 @@ class FieldMapping:
         if self._url_field and url:
             fields[self._url_field] = url
         if isinstance(text := fields.get(self._text_field or ""), str):
-            fields[self._text_field or ""] = text[: self._max_text]
+            fields[self._text_field or ""] = SECRETS.conceal(text)[: self._max_text]
         return self._draft(key, fields, metadata)
 
     def _draft(self, key: str, fields: Fields, metadata: Metadata) -> Draft:
+        if SECRETS:
+            key, fields = concealed(key), concealed(fields)
         if not self._empty_fields:
             fields = {name: value for name, value in fields.items() if not _is_blank(value)}
         counted = {name: value for name, value in fields.items() if name not in self._ignored}
@@ -133,6 +137,7 @@ class FieldMapping:
 
     def _mapped(self, metadata: Metadata) -> Fields:
         mapped: dict[str, list[str]] = {}
+        metadata = without_credentials(metadata)
         for key, position, field in self._rules:
             if field is None:
                 mapped |= {

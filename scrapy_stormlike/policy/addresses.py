@@ -1,9 +1,23 @@
-"""Which addresses belong to the public internet."""
+"""Which addresses belong to the public internet, and which others a seed opens."""
 
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 
+from scrapy_stormlike.urls import normalize
+
 _NAT64 = IPv6Network("64:ff9b::/96")
 _GLOBAL_UNICAST = IPv6Network("2000::/3")
+
+
+def origin_name(url: str) -> str:
+    """Such as `http://intranet:8080`, without a default port."""
+    scheme, _, rest = (normalize(url) or url).partition("://")
+    return f"{scheme}://{rest.partition('/')[0].rpartition('@')[2]}"
+
+
+def opened_by(seed: str) -> set[str]:
+    """The seed's origin, and the https form of that."""
+    origin = origin_name(seed)
+    return {origin, origin_name(origin.replace("http://", "https://", 1))}
 
 
 def is_public(address: str) -> bool:

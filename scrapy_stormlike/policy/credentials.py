@@ -2,8 +2,10 @@
 
 import re
 
+from scrapy_stormlike.urls.names import secrecy
+
 _SECRET = re.compile(r"authorization|cookie|token|secret|password|api-?key|^x-auth", re.I)
 
 
 def looks_secret(header: str) -> bool:
-    return bool(_SECRET.search(header))
+    return bool(_SECRET.search(header)) or secrecy(header) == "certain"

@@ -14,6 +14,7 @@ from twisted.internet.endpoints import TCP4ClientEndpoint, TCP6ClientEndpoint, w
 
 from scrapy_stormlike._internals.http11 import Connections
 from scrapy_stormlike.downloadermiddlewares.addresses import AddressGuard
+from scrapy_stormlike.downloadermiddlewares.auth import confidential_requests
 from scrapy_stormlike.runtime import Runtime
 from scrapy_stormlike.settings.fetching import DNS_TTL
 from scrapy_stormlike.transport.socks import SocksEndpoint, Target
@@ -44,14 +45,24 @@ class DownloadHandler(HTTP11DownloadHandler):
         self._connections = Connections(self, self._route, _idle_allowance())
         tls_priority = settings.getpriority("DOWNLOADER_CLIENTCONTEXTFACTORY") or 0
         has_own_tls = tls_priority > SETTINGS_PRIORITIES["addon"]
-        if settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES") and not has_own_tls:
-            self._connections.tls_policy = VerifyingPolicy(settings)
+        verifies = settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES")
+        verifying = VerifyingPolicy(settings)
+        self._usual_tls = (
+            verifying if verifies and not has_own_tls else self._connections.tls_policy
+        )
+        is_chosen = verifies or bool(settings.getpriority("DOWNLOAD_VERIFY_CERTIFICATES"))
+        self._confidential_tls = self._usual_tls if is_chosen else verifying
+        self._confidential = Runtime.of(crawler).shared(confidential_requests)
         # Scrapy asks the pool for a connection before its first `await`.
         self._request: Request | None = None
         self._socks: tuple[str, bytes | None] | None = None
 
     async def download_request(self, request: Request) -> Response:
         self._request, self._socks = request, None
+        is_confidential = self._confidential and request in self._confidential
+        self._connections.tls_policy = (
+            self._confidential_tls if is_confidential else self._usual_tls
+        )
         proxy = request.meta.get("proxy")
         if not proxy or not proxy.startswith(("socks5://", "socks5h://")):
             return await super().download_request(request)
@@ -71,6 +82,8 @@ class DownloadHandler(HTTP11DownloadHandler):
         assert request is not None
         # A busy connection would otherwise stay with a host's old address for ever.
         key += (time.monotonic() // self._lifetime, self._socks)
+        # One that was not checked must not come to carry credentials.
+        key += (self._connections.tls_policy is self._usual_tls,)
         address = self._checked.pop(request, None)
         if request.meta.get("proxy") or not (address or self._socks):
             return key, endpoint

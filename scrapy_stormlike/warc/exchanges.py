@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from http.client import responses as reason_phrases
 from string import punctuation
@@ -12,10 +12,13 @@ from typing import NamedTuple, TypeAlias
 from urllib.parse import quote
 
 from scrapy_stormlike.model import Metadata
+from scrapy_stormlike.policy.bodies import decode
 from scrapy_stormlike.policy.credentials import looks_secret
+from scrapy_stormlike.policy.secrets import private_headers, without_credentials
 from scrapy_stormlike.settings import archiving
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.urls import redact
+from scrapy_stormlike.urls.redaction import SECRETS
 from scrapy_stormlike.warc.records import (
     AUXILIARY,
     FIELDS_TYPE,
@@ -28,16 +31,22 @@ from scrapy_stormlike.warc.records import (
 
 HeaderList: TypeAlias = list[tuple[bytes, bytes]]
 
+REDACTED = "X-Crawler-Redacted"
+
+_MOST_DECODED = 256 << 20
 _PROFILES = "http://netpreserve.org/warc/1.1/revisit/"
 _NOTHING = digest(b"")
 _URI_SAFE = punctuation.translate(dict.fromkeys(b'<>"'))
 _PLAIN_URL = re.compile(r"[\w:/.%~,+-]*", re.A)
 _USERINFO = re.compile(r"^([a-z]+://)[^/?#]*@", re.I)
-_PASSWORD_PARAMETER = re.compile(r"([?&;][^=&;]{0,40}(?:password|passwd|pwd)=)[^&;]+", re.I)
+_PASSWORD_PARAMETER = re.compile(
+    r"([?&;][^=&;]{0,40}(?:password|passwd|pwd)=)(?!\*\*\*)([^&;]+)", re.I
+)
 _HOST_AND_TARGET = re.compile(r"[^/]*//([^/?]*)/?(.*)")
 _LINE_BREAKS = re.compile(rb"[\r\n]+")
 # Each takes a header's continuation lines with it.
 _SET_COOKIE = re.compile(rb"\nset-cookie2?[ \t]*:.*(?:\n[ \t].*)*", re.I)
+_ENCODING = re.compile(rb"\n(content-encoding[ \t]*:(.*))", re.I)
 _FRAMING = re.compile(rb"\n(transfer-encoding|content-length)[ \t]*:(.*(?:\n[ \t].*)*)", re.I)
 
 
@@ -69,11 +78,13 @@ class Exchange:
 
 
 def target_uri(url: str) -> str:
-    """The URL as records name it: printable ASCII, with no fragment and no password."""
+    """The URL as records name it: printable ASCII, with no fragment and no secret."""
+    url = SECRETS.conceal(url)
     if _PLAIN_URL.fullmatch(url):
         return url
     uri = quote(url.partition("#")[0], _URI_SAFE, errors="surrogatepass")
-    return _PASSWORD_PARAMETER.sub(r"\1***", _USERINFO.sub(r"\1", uri))
+    uri = _USERINFO.sub(r"\1", uri)
+    return _PASSWORD_PARAMETER.sub(lambda match: match[1] + SECRETS.mask(match[2]), uri)
 
 
 def build_head(start_line: str, headers: HeaderList) -> bytes:
@@ -105,6 +116,22 @@ def _describing(head: bytes, body: bytes) -> bytes:
     return renamed[:-2] + b"Content-Length: " + length + b"\r\n\r\n"
 
 
+def _without_secrets(exchange: Exchange) -> Exchange:
+    """The response without the secrets that it repeats. A body that had one is left decoded."""
+    head, body = SECRETS.conceal_bytes(exchange.head), exchange.body
+    coding = b",".join(match[2] for match in _ENCODING.finditer(head))
+    decoded = (decode(body, coding, _MOST_DECODED) if coding else None) or body
+    if (concealed := SECRETS.conceal_bytes(decoded)) != decoded:
+        if decoded is not body:
+            head = _ENCODING.sub(rb"\nX-Crawler-\1", head)
+        if len(decoded) > _MOST_DECODED:
+            exchange = replace(exchange, truncated="length")
+        body = concealed
+    if head == exchange.head and body is exchange.body:
+        return exchange
+    return replace(exchange, head=head, body=body)
+
+
 def rendering(url: str, html: bytes) -> Record:
     """The record of what a browser made of a page."""
     fields = {
@@ -114,7 +141,7 @@ def rendering(url: str, html: bytes) -> Record:
         "WARC-Target-URI": target_uri(url),
         "Content-Type": "text/html; charset=utf-8",
     }
-    return Record(fields, body=html)
+    return Record(fields, body=SECRETS.conceal_bytes(html))
 
 
 class Recorder:
@@ -133,7 +160,10 @@ class Recorder:
         common = {"WARC-Date": date, "WARC-Target-URI": uri}
         if exchange.address:
             common["WARC-IP-Address"] = exchange.address
+        served, exchange = exchange, _without_secrets(exchange) if SECRETS else exchange
         response = self._response(exchange, {"WARC-Record-ID": record_id, **common})
+        if exchange is not served:
+            response.fields[REDACTED] = "true"
 
         def linked(kind: str, content_type: str) -> dict[str, str]:
             return {
@@ -183,17 +213,19 @@ class Recorder:
     def _request(self, exchange: Exchange, fields: dict[str, str]) -> Record:
         parts = _HOST_AND_TARGET.match(fields["WARC-Target-URI"])
         host, target = parts.groups() if parts else ("", "")
-        body = exchange.request_body if self._keeps_request_bodies else b""
+        sent = SECRETS.conceal_bytes(exchange.request_body)
+        body = sent if self._keeps_request_bodies else b""
+        private = {name.encode(errors="replace") for name in private_headers(exchange.metadata)}
         headers = [(b"Content-Length", b"%d" % len(body))] if exchange.request_body else []
         for name, value in exchange.request_headers:
             lower = name.lower()
             if lower == b"referer":
                 headers.append((name, target_uri(value.decode(errors="replace")).encode()))
-            elif lower != b"content-length" and not self._is_secret(lower):
-                headers.append((name, value))
+            elif lower != b"content-length" and lower not in private and not self._is_secret(lower):
+                headers.append((name, SECRETS.conceal_bytes(value)))
         if all(name.lower() != b"host" for name, _ in headers):
             headers.append((b"Host", host.encode()))
-        if body != exchange.request_body:
+        if body != sent:
             fields["WARC-Truncated"] = "unspecified"
         fields["WARC-Payload-Digest"] = digest(body) if body else _NOTHING
         return Record(fields, build_head(f"{exchange.method} /{target} HTTP/1.1", headers), body)
@@ -205,6 +237,7 @@ class Recorder:
 
     def _chosen(self, metadata: Metadata) -> list[tuple[str, str]]:
         keys = self._metadata_keys
+        metadata = without_credentials(metadata) if keys else metadata
         return [(key, redact(value)) for key in keys for value in metadata.get(key, ())]
 
 

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from scrapy_stormlike.urls.redaction import SECRETS
 from scrapy_stormlike.warc.exchanges import Recorder, rebuilt_head, target_uri
 from scrapy_stormlike.warc.records import digest
 from tests.warc.builders import exchange, records
@@ -51,13 +52,14 @@ LOGIN = {
 
 def test_secrets_are_left_out():
     (request, response), _ = Recorder({}, ["x-DOOR"]).records(exchange(**LOGIN))
-    assert request.head + request.body == (
-        b"POST /in?user=ann&Password=*** HTTP/1.1\r\nContent-Length: 0\r\n"
-        b"Referer: http://example.org/?pwd=***\r\nAccept: a Injected: b\r\n"
-        b"Host: example.org\r\n\r\n"
+    mask = SECRETS.mask("hunter2")
+    assert (request.head + request.body).decode() == (
+        f"POST /in?user=ann&Password={mask} HTTP/1.1\r\nContent-Length: 0\r\n"
+        f"Referer: http://example.org/?pwd={mask}\r\nAccept: a Injected: b\r\n"
+        "Host: example.org\r\n\r\n"
     )
     assert request.fields["WARC-Truncated"] == "unspecified"
-    assert response.fields["WARC-Target-URI"] == "http://example.org/in?user=ann&Password=***"
+    assert response.fields["WARC-Target-URI"] == f"http://example.org/in?user=ann&Password={mask}"
 
 
 def test_cookies_and_bodies_are_kept_on_request_and_credentials_never():

@@ -11,6 +11,8 @@ from urllib.parse import urlsplit
 import ada_url
 from w3lib.url import canonicalize_url, safe_url_string
 
+from scrapy_stormlike.urls.redaction import redact as redact
+
 if TYPE_CHECKING:
     from tldextract import TLDExtract
 
@@ -26,8 +28,6 @@ _NORMAL = re.compile(
     r"(?::(?!80/|443/)[1-5]?[1-9]\d{0,3})?(?:/(?!\.)[\w.~-]*)+",
     re.A,
 )
-_PASSWORD = re.compile(r"(://[^/:@\s\[]*:)(?!\d{1,5}(?:[/?#\s'\">]|$))[^\n]{0,2000}?@(?![^/\s]*@)")
-_SECRET_PARAMETER = re.compile(r"((?:password|api_key|token)=)[^&\s'\"]+", re.I)
 
 
 def resolve(base: str, href: str) -> str | None:
@@ -96,8 +96,3 @@ def canonical(url: str) -> str:
 def url_key(url: str) -> str:
     """The row key of a link, which is also that of a plain GET request for it."""
     return digest(canonical(url))
-
-
-def redact(text: str) -> str:
-    """`text` with the passwords of any URLs in it hidden."""
-    return _SECRET_PARAMETER.sub(r"\1***", _PASSWORD.sub(r"\1***@", text))
