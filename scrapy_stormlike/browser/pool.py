@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import shutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
-from playwright.async_api import Browser, Error, Playwright, async_playwright
+from playwright.async_api import Browser, BrowserType, Error, Playwright, async_playwright
 from scrapy.crawler import Crawler
 from scrapy_playwright.handler import Config, ScrapyPlaywrightDownloadHandler
 
 from scrapy_stormlike.errors import ConfigError, Unavailable
 from scrapy_stormlike.settings import browser as declared
 from scrapy_stormlike.urls import host_of
+
+logger = logging.getLogger(__name__)
 
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
 FLAGS = (
@@ -46,6 +49,7 @@ class _Launcher:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._playwright: Playwright | None = None
+        self._options = config.launch_options
 
     async def start(self) -> None:
         """Playwright starts with the first browser."""
@@ -54,7 +58,7 @@ class _Launcher:
         self._playwright = self._playwright or await async_playwright().start()
         chromium, config = self._playwright.chromium, self._config
         if not (url := config.cdp_url or config.connect_url):
-            return await chromium.launch(**config.launch_options)
+            return await self._launch(chromium)
         try:
             if config.cdp_url:
                 return await chromium.connect_over_cdp(url, **config.cdp_kwargs)
@@ -62,6 +66,23 @@ class _Launcher:
         except Error:
             # Playwright's message has the whole URL, which often holds a token.
             raise Unavailable(f"The remote browser at {host_of(url)} is out of reach.") from None
+
+    async def _launch(self, chromium: BrowserType) -> Browser:
+        """Only trying tells whether there can be a sandbox. The first launch settles it."""
+        if "chromium_sandbox" in self._options:
+            return await chromium.launch(**self._options)
+        options = self._options | {"chromium_sandbox": True}
+        try:
+            browser = await chromium.launch(**options)
+        except Error:
+            options["chromium_sandbox"] = False
+            browser = await chromium.launch(**options)
+            logger.warning(
+                "Chromium runs without its sandbox, as it does not start with it. For that it "
+                "needs a user other than root, and user namespaces or its sandbox helper."
+            )
+        self._options = options
+        return browser
 
     async def close(self) -> None:
         if self._playwright:
