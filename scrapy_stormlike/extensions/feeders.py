@@ -187,6 +187,10 @@ class RedisFeeder:
             requests = list(arg_to_iter(made))
             if not all(isinstance(request, Request) for request in requests):
                 raise TypeError("make_request_from_data gave something that is no request")
+            # An override may skip entries on purpose. scrapy-redis's own skips only bad ones.
+            maker = type(self._spider).make_request_from_data
+            if not requests and maker is RedisMixin.make_request_from_data:
+                raise ValueError("it has no url")
         except Exception as error:
             self._stats.inc_value("stormlike/feeder/skipped")
             self._stats.inc_value("stormlike/skipped/unreadable Redis entry")

@@ -8,8 +8,9 @@ import shlex
 from pathlib import Path
 
 from scrapy import Spider
-from scrapy.settings import BaseSettings
+from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 from scrapy.statscollectors import StatsCollector
+from scrapy.utils.conf import closest_scrapy_cfg
 
 from scrapy_stormlike.frontier.records import Profile, Run
 from scrapy_stormlike.identity import SQLITE, status_url
@@ -40,12 +41,22 @@ def store_place(url: str) -> dict[str, str]:
     return {STATUS_URL.full_name: _from_anywhere(url)} if url.startswith(SQLITE) else {}
 
 
+def _stays_in_sight(settings: BaseSettings, name: str) -> bool:
+    """Whether commands will find a rule in the project. Recorded, it would outlive its removal."""
+    in_project = settings.getpriority(name) == SETTINGS_PRIORITIES["project"]
+    is_local = bool(closest_scrapy_cfg()) and not STATUS_URL(settings)
+    return in_project and is_local and name.endswith(("_FILTERS", "_CONF"))
+
+
 def profile(spider: Spider, settings: BaseSettings) -> Profile:
     """Settings that may have come through `-s`, which a later command would not see."""
     recorded = {
         name: _from_anywhere(value) if name in RECORDED_PATHS else value
         for name in _RECORDED
-        if isinstance(value := settings.get(name), str) and value and redact(value) == value
+        if isinstance(value := settings.get(name), str)
+        and value
+        and redact(value) == value
+        and not _stays_in_sight(settings, name)
     }
     recorded |= store_place(status_url(settings))
     return Profile(spider.name, isinstance(spider, StormSpider), recorded)

@@ -163,6 +163,20 @@ def test_an_unrelated_import_needs_merge(copy):
     assert "10 due now" in copy.command(*command, "--merge", stdin=dump).out
 
 
+def test_a_crawl_keeps_its_index_and_forgets_a_lifted_rule(project, site):
+    regex = {"class": "org.apache.stormcrawler.filtering.regex.RegexURLFilter"}
+    chain = [regex | {"params": {"regexFilterFile": "rules.txt"}}]
+    project.write("f.json", json.dumps({"org.apache.stormcrawler.filtering.URLFilters": chain}))
+    project.write("rules.txt", "+.")
+    project.configure(STORMLIKE_URL_FILTERS="f.json")
+    project.command("crawl", site.url("/9"), STORMLIKE_INDEX_URL="sqlite:///mine.db")
+    project.command("crawl")
+    assert not (project.folder / DATA / "index.db").exists()
+    project.write("rules.txt", "-/3\n+.")
+    project.write("bot/settings.py", "BOT_NAME = 'bot'")
+    assert "The rules reject no stored URL" in project.command("purge").out
+
+
 def test_a_small_site_that_answers_404_once_keeps_half(project, web):
     site = web.site(tree(5))
     project.command("crawl", site.url("/0"), STORMLIKE_FETCH_INTERVAL=0)

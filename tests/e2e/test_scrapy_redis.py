@@ -78,7 +78,7 @@ def test_a_list_is_read_while_the_crawl_is_busy(project, web, client):
 
     twice, failed = entry(site, "/twice"), f"{{{KEY}}}:failed".encode()
     posted = entry(site, "/form", method="POST", meta={"job": 7}, q="x")
-    client.rpush(KEY, twice, "no URL", b"\xff", twice, site.url("/plain"), posted)
+    client.rpush(KEY, twice, "no URL", b"\xff", twice, site.url("/plain"), posted, '{"a": 1}')
     wait_for(lambda: len(site.paths()) == 4 and client.keys() == [failed])
     opened.set()
     worker.stop()
@@ -86,8 +86,8 @@ def test_a_list_is_read_while_the_crawl_is_busy(project, web, client):
     assert site.counts() == {"/twice": 2, "/plain": 1, "/form": 1}
     assert [hit.body for hit in site.hits if hit.method == "POST"] == [b"q=x"]
     assert {"url": site.url("/form"), "job": 7} in project.items()
-    assert worker.log.count("is skipped") == 2
-    assert client.lrange(failed, 0, -1) == [b"no URL", b"\xff"]
+    assert worker.log.count("is skipped") == 3
+    assert client.lrange(failed, 0, -1) == [b"no URL", b"\xff", b'{"a": 1}']
 
 
 def test_a_sorted_set_goes_by_score_and_an_idle_spider_closes(project, web, client):
