@@ -65,8 +65,11 @@ def _value(store: Store, name: str, default: Any = None) -> tuple[Any, Any]:
 
 def _stored(row: Row, history: History) -> Row:
     news = [s.at for s in history.sightings if s.is_news]
-    due = _UNSENT if history.unsent else max(news, default=None)
-    return replace(row, due=due, private=history.dump())
+    if news and row.due not in {None, _UNSENT}:
+        due = row.due  # A page that is read often must not put its report off.
+    else:
+        due = min(news, default=None)
+    return replace(row, due=_UNSENT if history.unsent else due, private=history.dump())
 
 
 class Ledger:
