@@ -8,10 +8,14 @@ from typing import Any
 from scrapy_stormlike.indexers.sql import SqlIndexer
 from scrapy_stormlike.indexers.text import tokens
 
+# A vector holds a megabyte at most, so it gets only this many characters of each column.
+_IN_VECTOR = {"title": 2000, "other_text": 100_000, "content": 300_000}
+_IS_LONG = " OR ".join(f"octet_length({name}) > {length}" for name, length in _IN_VECTOR.items())
 
-def _vector(column: str, length: int, weight: str) -> str:
+
+def _vector(column: str, weight: str) -> str:
     """Punctuation goes first: the parser would keep `a.b` and `a/b` whole, and skip `<a>`."""
-    text = f"left(coalesce({column}, ''), {length})"
+    text = f"left(coalesce({column}, ''), {_IN_VECTOR[column]})"
     words = (
         f"regexp_replace({text}, '[!-/:-@\\[-`\\x7b-~\\u00a1-\\u00bf\\u2010-\\u205e]', ' ', 'g')"
     )
@@ -23,18 +27,24 @@ class PostgresqlIndexer(SqlIndexer):
     schema = (
         "CREATE TABLE {table} (id text PRIMARY KEY, suffix text, mark text, url text, title text, "
         "fields text, other_text text, content text, words tsvector GENERATED ALWAYS AS "
-        # A vector holds a megabyte at most.
-        f"({_vector('title', 2000, 'A')} || {_vector('other_text', 100_000, 'C')} || "
-        f"{_vector('content', 300_000, 'D')}) STORED)",
+        f"({_vector('title', 'A')} || {_vector('other_text', 'C')} || "
+        f"{_vector('content', 'D')}) STORED)",
         "CREATE INDEX ON {table} USING gin (words)",
+        f"CREATE INDEX ON {{table}} (id) WHERE {_IS_LONG}",
     )
 
     def matches(self, words: Sequence[str]) -> tuple[str, list[str]]:
+        wanted = [token for word in words for token in tokens(word)]
+        anywhere = " AND concat_ws(' ', title, other_text, content) ~* ?" * len(wanted)
         query = (
             "SELECT id, ts_rank(words, query, 1) + ts_rank(ts_filter(words, '{a}'), query, 1) "
-            f"AS score FROM {self.table}, plainto_tsquery('simple', ?) query WHERE words @@ query"
+            f"AS score FROM {self.table}, plainto_tsquery('simple', ?) query WHERE words @@ query "
+            # The few texts that are longer than their vectors are read through.
+            f"UNION ALL SELECT id, 0 FROM {self.table} WHERE ({_IS_LONG}) "
+            f"AND NOT words @@ plainto_tsquery('simple', ?){anywhere}"
         )
-        return query, [" ".join(token for word in words for token in tokens(word))]
+        patterns = [f"(?<![[:alnum:]]){token}(?![[:alnum:]])" for token in wanted]
+        return query, [" ".join(wanted), " ".join(wanted), *patterns]
 
     def blames_document(self, error: Any) -> bool:
         # Bad data, a limit such as a vector's size, a user's own constraint.

@@ -58,6 +58,14 @@ def found(index, words, limit=10):
     return [hit.url.rpartition("/")[2] for hit in index.search(words, limit)]
 
 
+def test_the_end_of_a_long_text_is_searched(index):
+    text = "first " + "ebb and flow " * 30_000 + "Finis"
+    put(index, entry("long", content=text), entry("short", content="first"))
+    assert found(index, "finis") == found(index, "first finis") == ["long"]
+    assert sorted(found(index, "first")) == ["long", "short"]
+    assert found(index, "inis") == []
+
+
 def test_a_missing_index_is_not_an_empty_one(new_url):
     with open_indexer(new_url(), {}) as indexer:
         assert not indexer.exists()
