@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from scrapy import signals
 
+from scrapy_stormlike.errors import ParseError
+from scrapy_stormlike.extensions.cuts import note_cut
 from scrapy_stormlike.extensions.origin import crawler_of
-from scrapy_stormlike.model import Metadata, Visit, first
+from scrapy_stormlike.model import Cut, Metadata, Visit, first
 from scrapy_stormlike.parsing import Page, Parser
 from scrapy_stormlike.parsing.language import detect
 from scrapy_stormlike.parsing.parser import HEADERS_READ, Headers
@@ -49,9 +53,10 @@ class Document(_Origin):
         """
         crawler = crawler or crawler_of(response)
         visit = _visit_of(response)
-        visit.page = _parser(crawler).parse(
-            response.url, response.body, _headers(response), visit.metadata
-        )
+        with _noting_cuts(crawler, visit):
+            visit.page = _parser(crawler).parse(
+                response.url, response.body, _headers(response), visit.metadata
+            )
         return document_of(cls, visit.page, visit)._with_language(crawler)
 
     @classmethod
@@ -94,10 +99,25 @@ async def parse_response(response: Response, crawler: Crawler) -> Document:
 
 async def _parsed_visit(response: Response, crawler: Crawler | None) -> Visit:
     visit = _visit_of(response)
-    visit.page = await _parser(crawler).parse_async(
-        response.url, response.body, _headers(response), visit.metadata
-    )
+    with _noting_cuts(crawler, visit):
+        visit.page = await _parser(crawler).parse_async(
+            response.url, response.body, _headers(response), visit.metadata
+        )
     return visit
+
+
+@contextmanager
+def _noting_cuts(crawler: Crawler | None, visit: Visit) -> Iterator[None]:
+    try:
+        yield
+    except ParseError as error:
+        if error.cause:
+            # Where the download was cut, that says better why the file cannot be read.
+            why = visit.cuts[0][:2] if visit.cuts else (error.cause, error.message)
+            note_cut(crawler, visit, Cut(*why))
+        raise
+    for cut in visit.page.cuts:
+        note_cut(crawler, visit, cut)
 
 
 def _visit_of(response: Response) -> Visit:

@@ -18,10 +18,14 @@ class StorageError(StormlikeError):
 
 
 class ParseError(StormlikeError):
-    """One page could not be read. `source` is the stage, as StormCrawler's `error.source`."""
+    """One page could not be read. `source` is the stage, as StormCrawler's `error.source`.
 
-    def __init__(self, source: str, message: str) -> None:
-        super().__init__(source, message)
+    `cause` is set where other limits, or another installation, could read the page.
+    """
+
+    def __init__(self, source: str, message: str, cause: str = "") -> None:
+        super().__init__(source, message, cause)
+        self.cause = cause
         self.source = source
         self.message = message
 

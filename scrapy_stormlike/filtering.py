@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from scrapy_stormlike import rulesources, urlfilters
+from scrapy_stormlike import limits, rulesources, urlfilters
 from scrapy_stormlike.errors import StormlikeError
 from scrapy_stormlike.rules.base import RuleFile
 from scrapy_stormlike.runtime import Runtime
@@ -93,6 +93,8 @@ class _RejectionCounter:
         )
         assert self._crawler.stats is not None
         self._crawler.stats.inc_value(name)
+        if rejection.filter == "URLLENGTH_LIMIT":
+            self._crawler.stats.inc_value(f"stormlike/skipped/{limits.URL_LENGTH}")
 
     def _name(self, url: str, rejection: Rejection) -> str:
         name = f"stormlike/filtered/{rejection.filter}"

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 Metadata: TypeAlias = dict[str, list[str]]
 
@@ -85,6 +85,15 @@ class Outlink:
     metadata: Metadata = field(default_factory=dict)
 
 
+class Cut(NamedTuple):
+    """Why a part of a page was left out."""
+
+    cause: str
+    message: str
+    allowed: bool = False
+    """Whether what is left stands for the page, as under a limit that the user chose."""
+
+
 @dataclass(slots=True, eq=False)
 class Visit:
     """One attempt at a URL, retries included, from leaving the queue to its stored outcome.
@@ -113,6 +122,12 @@ class Visit:
     """Links learnt beside the page, such as robots.txt's sitemaps. `StormSpider` follows them."""
     page: Any = None
     """The `parsing.Page`, once parsed. Dropped when the visit's links have been taken."""
+    cuts: list[Cut] = field(default_factory=list)
+
+    @property
+    def failing_cut(self) -> Cut | None:
+        """The cut for which the visit fails, and what is left of its page is no document."""
+        return next((cut for cut in self.cuts if not cut.allowed), None) if self.cuts else None
 
     def fail(
         self, cause: str, message: str = "", *, source: str = "", recheck: bool = False

@@ -25,6 +25,7 @@ class Outlinks:
         chain: UrlFilterChain,
         seeds: SeedHosts,
         allowed_domains: Iterable[str] = (),
+        max_length: int | None = None,
     ) -> None:
         self._chain = chain
         self._seeds = seeds
@@ -34,7 +35,7 @@ class Outlinks:
         self._scope = SCOPE(settings) or ("any" if has_own else "domain")
         self._heeds_max_depth = not sets_own_scope(settings)
         self._max_depth = int(settings.get("DEPTH_LIMIT") or 0)
-        self._max_length = int(settings.get("URLLENGTH_LIMIT") or 0)
+        self._max_length = max_length or int(settings.get("URLLENGTH_LIMIT") or 0)
 
     def out_of_scope(self, url: str) -> Rejection | None:
         """Why `url` is refused wherever it is found, URL filters aside."""

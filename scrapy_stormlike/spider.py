@@ -15,6 +15,7 @@ from scrapy_stormlike._internals.startup import explaining_failure
 from scrapy_stormlike.batching import batches
 from scrapy_stormlike.document import Document, parse_response
 from scrapy_stormlike.errors import ConfigError, ParseError
+from scrapy_stormlike.extensions.cuts import note_cut
 from scrapy_stormlike.filtering import parse_filters
 from scrapy_stormlike.runtime import Runtime, visit_of
 from scrapy_stormlike.seeds import find_sources, read_seeds, split_sources
@@ -88,18 +89,29 @@ class StormSpider(Spider):
         assert response.request is not None
         if response.status >= 300:
             return
+        visit = visit_of(response.request)
         try:
             document = await parse_response(response, self.crawler)
             page = document.page
             assert page is not None
-            if page.kind in {"sitemap", "feed"}:
+            if page.kind in {"sitemap", "feed"} or visit.failing_cut:
+                # There is no document, but the filters may find links.
                 Runtime.of(self.crawler).shared(parse_filters).apply(page)
+                page.subdocuments.clear()
+                for cut in page.cuts:
+                    note_cut(self.crawler, visit, cut)
                 return
         except ParseError as error:
             self.logger.info("Could not parse %s: %s", response.request, error)
-            visit_of(response.request).fail(error.source, error.message, source=error.source)
+            if failing := visit.failing_cut:
+                visit.fail(failing.cause, failing.message, source=error.source, recheck=True)
+            else:
+                visit.fail(error.source, error.message, source=error.source)
             return
-        if page.refresh is None and page.kind != "other":
+        if page.kind == "other":
+            assert self.crawler.stats is not None
+            self.crawler.stats.inc_value("stormlike/skipped/type that is not parsed")
+        elif page.refresh is None:
             yield document
 
     def _note_failure(self, failure: Failure) -> None:

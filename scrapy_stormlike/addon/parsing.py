@@ -10,6 +10,7 @@ _LANGUAGE = "scrapy_stormlike.pipelines.language.LanguagePipeline"
 
 def install(settings: BaseSettings, ready_made: bool) -> None:
     add_component(settings, "EXTENSIONS", "scrapy_stormlike.extensions.origin.OriginTracker", 0)
+    add_component(settings, "EXTENSIONS", "scrapy_stormlike.extensions.cuts.CutRecorder", 0)
     if ready_made:
         suggest(settings, "METAREFRESH_MAXDELAY", PROMPT_REFRESH)
     if ready_made or LANGUAGE_TEXT_FIELDS(settings):

@@ -17,10 +17,13 @@ from scrapy.crawler import Crawler
 from scrapy.http import HtmlResponse, Response
 from scrapy.utils.misc import load_object
 
+from scrapy_stormlike import limits
 from scrapy_stormlike.browser.network import Network, as_answer
 from scrapy_stormlike.browser.pool import Pool
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.model import Metadata
+from scrapy_stormlike.extensions.cuts import note_cut
+from scrapy_stormlike.model import Cut, Metadata
+from scrapy_stormlike.runtime import visit_of
 from scrapy_stormlike.settings import browser as declared
 from scrapy_stormlike.settings.declare import NEVER
 from scrapy_stormlike.urls import normalize, redact
@@ -30,6 +33,7 @@ logger = logging.getLogger(__name__)
 NavigationFilter: TypeAlias = Callable[[Page, Metadata], Awaitable[Response | None]]
 
 _MOST_REQUESTS = 200
+_REQUESTS_CUT = limits.fixed_cut(limits.REQUESTS, _MOST_REQUESTS, "requests of its own")
 _REQUESTS_AT_ONCE = 4
 _MOST_REREADS = 3
 _TIME_TO_OPEN = _TIME_TO_CLOSE = 60.0
@@ -46,12 +50,21 @@ class Renderer:
         self.timeout = None if (limit := declared.BROWSER_TIMEOUT(settings)) == NEVER else limit
         self.evaluations = declared.BROWSER_EVALUATIONS(settings)
         self.filters = [_load_filter(given) for given in declared.NAVIGATION_FILTERS(settings)]
+        self.time_cut = Cut(
+            limits.TIME,
+            f"it did not come to rest within {declared.BROWSER_TIMEOUT.full_name}",
+            limits.is_chosen(declared.BROWSER_TIMEOUT, settings),
+        )
+        self._crawler = crawler
         self._pool = Pool(crawler)
 
     async def render(self, request: Request, response: Response, metadata: Metadata) -> Response:
         """The page as it is after its scripts have run, or a 307 if they left it for another."""
         async with self._pool.browser() as browser:
             return await _Rendering(self, request, response).run(browser, metadata)
+
+    def note_cut(self, request: Request, cut: Cut) -> None:
+        note_cut(self._crawler, visit_of(request), cut)
 
     async def close(self) -> None:
         await self._pool.close()
@@ -154,6 +167,7 @@ class _Rendering:
                 await self._page.wait_for_load_state(self._renderer.wait_until, timeout=0)
         except TimeoutError:
             self._renderer.stats.inc_value("stormlike/browser/never_settled")
+            self._renderer.note_cut(self._request, self._renderer.time_cut)
         self._allow(1)
 
     async def _attach(self, page: Page, request: Request) -> None:
@@ -239,6 +253,7 @@ class _Rendering:
         self._requests += 1
         if self._requests > _MOST_REQUESTS:
             self._renderer.stats.inc_value("stormlike/browser/requests_over_limit")
+            self._renderer.note_cut(self._request, _REQUESTS_CUT)
             return None
         async with self._turns:
             if self._page.is_closed():

@@ -154,7 +154,9 @@ class ReplaySpider(StormSpider):
             self._report(response.url, error)
             return
         page = document.page
-        if page and page.kind in ("html", "document") and page.refresh is None:
+        if document.visit and (cut := document.visit.failing_cut):
+            self._report(response.url, cut.message)
+        elif page and page.kind in ("html", "document") and page.refresh is None:
             yield document
         else:
             self.counts["not_pages"] += 1

@@ -1,4 +1,4 @@
-"""Cutting bodies that are too long or too slow, instead of failing their requests."""
+"""Cutting bodies that are too long or too slow, so that what has arrived can still be read."""
 
 from __future__ import annotations
 
@@ -12,12 +12,21 @@ from weakref import WeakKeyDictionary
 from scrapy import signals
 from scrapy.exceptions import StopDownload
 from scrapy.http import TextResponse
+from scrapy.http.request import NO_CALLBACK
 from scrapy.responsetypes import responsetypes
+from scrapy.settings import SETTINGS_PRIORITIES
 
-from scrapy_stormlike.model import first, flag
-from scrapy_stormlike.policy.bodies import decode, is_document, is_stream
+from scrapy_stormlike import limits
+from scrapy_stormlike.extensions.cuts import note_cut
+from scrapy_stormlike.indexers.changes import VALIDATORS
+from scrapy_stormlike.model import Cut, Visit, first, flag
+from scrapy_stormlike.policy.bodies import decode, is_document, is_media, is_stream
+from scrapy_stormlike.refusals import Refused
 from scrapy_stormlike.runtime import Runtime, visit_of
 from scrapy_stormlike.settings import fetching
+from scrapy_stormlike.settings.archiving import WARC_DIR
+from scrapy_stormlike.settings.crawl import CONF
+from scrapy_stormlike.spider import StormSpider
 
 if TYPE_CHECKING:
     from scrapy import Request
@@ -44,8 +53,10 @@ class _Download:
     deadline: float = math.inf
     content_type: bytes = b""
     encoding: bytes = b""
+    expected: int | None = None
     received: int = 0
     start: bytes = b""
+    sampled: bool = False
 
     def widen(self, start: bytes | None) -> bool:
         """Take up the larger limit, if the body that starts like this is due it."""
@@ -64,6 +75,8 @@ class Trimmer:
         self._maxsize_is_default = not crawler.settings.getpriority("DOWNLOAD_MAXSIZE")
         self._downloads: WeakKeyDictionary[Request, _Download] = WeakKeyDictionary()
         self._listening = False
+        # An archive wants a recording whole, whereas nothing else reads it.
+        self._keeps_media = bool(WARC_DIR(crawler.settings))
 
     def watch(self, request: Request, limit: float, document_limit: float = 0) -> None:
         if request in self._downloads:
@@ -76,6 +89,9 @@ class Trimmer:
         if self._maxsize_is_default and max(limit, document_limit) < math.inf:
             # Otherwise a huge Content-Length fails the request before there is anything to cut.
             request.meta.setdefault("download_maxsize", 0)
+
+    def download_of(self, request: Request) -> _Download | None:
+        return self._downloads.get(request)
 
     def finish(self, request: Request, response: Response) -> Response:
         """The response, decoded and within its limit."""
@@ -115,13 +131,17 @@ class Trimmer:
         del response.headers[b"Content-Encoding"]
         return response
 
-    def _headers_received(self, request: Request, headers: Headers) -> None:
+    def _headers_received(self, request: Request, headers: Headers, body_length: object) -> None:
         if (download := self._downloads.get(request)) is None:
             return
         download.content_type = headers.get(b"Content-Type") or b""
         download.encoding = b",".join(headers.getlist(b"Content-Encoding"))
-        if is_stream(download.content_type) and b"Content-Length" not in headers:
-            download.limit = min(download.limit, _STREAM_SAMPLE)
+        if isinstance(body_length, int) and b"Content-Length" in headers:
+            download.expected = body_length
+        is_kept = self._keeps_media and is_media(download.content_type)
+        is_endless = is_stream(download.content_type) and b"Content-Length" not in headers
+        if is_endless and not is_kept and download.limit > _STREAM_SAMPLE:
+            download.limit, download.sampled = _STREAM_SAMPLE, True
         if timeout := request.meta.get("download_timeout"):
             left = timeout - request.meta.get("download_latency", 0)
             download.deadline = time.monotonic() + _SHARE_OF_TIMEOUT * left
@@ -138,7 +158,7 @@ class Trimmer:
             download.widen(decode(start, encoding, 0) if encoding else start)
         if download.received > download.limit:
             request.meta[TRIMMED_KEY] = "length"
-        elif time.monotonic() > download.deadline:
+        elif time.monotonic() > download.deadline and download.received != download.expected:
             request.meta[TRIMMED_KEY] = "time"
         else:
             return
@@ -150,10 +170,22 @@ class ContentLimitMiddleware:
 
     def __init__(self, crawler: Crawler) -> None:
         settings = crawler.settings
+        ready_made = issubclass(crawler.spidercls, StormSpider)
+        self._crawler = crawler
         self._stats = crawler.stats
         self._trimmer = Runtime.of(crawler).shared(Trimmer)
-        self._limit = as_limit(fetching.CONTENT_LIMIT(settings))
         self._document_limit = as_limit(fetching.DOCUMENT_LIMIT(settings))
+        self._document_cut = limits.cut_at(fetching.DOCUMENT_LIMIT, settings, limits.SIZE, "bytes")
+        self._chosen_limit = fetching.CONTENT_LIMIT(settings)
+        if self._chosen_limit is not None:
+            self._limit = as_limit(self._chosen_limit)
+        else:
+            self._limit = self._document_limit if ready_made else math.inf
+        self._timeout_is_chosen = bool(CONF(settings)) or (
+            (settings.getpriority("DOWNLOAD_TIMEOUT") or 0) > SETTINGS_PRIORITIES["addon"]
+        )
+        self._max_url_length = settings.getint("URLLENGTH_LIMIT") if ready_made else 0
+        self._limits = limits.fingerprint(settings)
         self._key = fetching.PROTOCOL_PREFIX(settings) + "http.trimmed"
         self._reason_key = self._key + ".reason"
 
@@ -162,26 +194,73 @@ class ContentLimitMiddleware:
         return cls(crawler)
 
     def process_request(self, request: Request) -> None:
-        metadata = visit_of(request).metadata
+        visit = visit_of(request)
+        metadata = visit.metadata
+        visit.cuts.clear()
+        if 0 < self._max_url_length < len(request.url):
+            self._refuse_long_link(visit)
+        if (last_cut := visit.private.get(limits.CUT_KEY)) and last_cut["limits"] != self._limits:
+            # A 304 would vouch for what other limits left of the page.
+            visit.private.pop(VALIDATORS, None)
         request.meta.pop(TRIMMED_KEY, None)
         metadata.pop(self._key, None)
         metadata.pop(self._reason_key, None)
         limit, document_limit = self._limit, self._document_limit
-        if own := first(metadata, "http.content.limit"):
-            with suppress(ValueError):
-                limit, document_limit = as_limit(int(own)), 0
+        if (own := _own_limit(visit)) is not None:
+            limit, document_limit = as_limit(own), 0
         if flag(metadata, "isSitemap") or flag(metadata, "isFeed"):
             limit = max(limit, document_limit)
         if limit < math.inf:
             self._trimmer.watch(request, limit, document_limit)
 
     def process_response(self, request: Request, response: Response) -> Response:
+        download = self._trimmer.download_of(request)
         response = self._trimmer.finish(request, response)
         reason = request.meta.get(TRIMMED_KEY) or ("dataloss" in response.flags and "disconnect")
         if reason:
             response.flags.append("trimmed")
-            metadata = visit_of(request).metadata
-            metadata[self._key], metadata[self._reason_key] = ["true"], [reason]
+            visit = visit_of(request)
+            visit.metadata[self._key], visit.metadata[self._reason_key] = ["true"], [reason]
+            if 200 <= response.status < 300:
+                note_cut(self._crawler, visit, self._cut(request, response, reason, download))
             assert self._stats
             self._stats.inc_value(f"stormlike/trimmed/{reason}")
         return response
+
+    def _refuse_long_link(self, visit: Visit) -> None:
+        if visit.row and visit.row.request is None and not visit.private.get("seed"):
+            unit = "characters in its URL, which is URLLENGTH_LIMIT"
+            visit.cuts.append(
+                cut := limits.fixed_cut(limits.URL_LENGTH, self._max_url_length, unit)
+            )
+            raise Refused(cut.cause, cut.message)
+
+    def _cut(
+        self, request: Request, response: Response, reason: str, download: _Download | None
+    ) -> Cut:
+        trims = self._chosen_limit is not None or _own_limit(visit_of(request)) is not None
+        if reason == "time":
+            # By itself a timeout asks for a failure, as it does in Scrapy.
+            message = "it did not arrive whole within DOWNLOAD_TIMEOUT"
+            return Cut(limits.TIME, message, trims and self._timeout_is_chosen)
+        if reason != "length":
+            # Unless the user allows a loss of data, this is a record that is being replayed.
+            return Cut("broken download", "its body breaks off", "dataloss" in response.flags)
+        size = len(response.body)
+        message = f"it has more than {size:,} bytes"
+        if download and download.sampled:
+            return Cut(limits.STREAM, f"{message}, and may be endless", trims)
+        if request.callback is NO_CALLBACK and request.url.endswith("/robots.txt"):
+            return Cut(f"robots.txt {limits.SIZE}", message, allowed=True)
+        if size == self._document_limit != self._chosen_limit:
+            return self._document_cut
+        if not trims:
+            return Cut(limits.SIZE, message)
+        return Cut(limits.SIZE, f"{message}, which is the content limit", allowed=True)
+
+
+def _own_limit(visit: Visit) -> int | None:
+    if own := first(visit.metadata, "http.content.limit"):
+        with suppress(ValueError):
+            return int(own)
+    return None

@@ -18,6 +18,7 @@ from scrapy_stormlike.frontier.transfer import next_fetch, shown_metadata
 from scrapy_stormlike.indexers import open_indexer
 from scrapy_stormlike.indexers.base import Indexer, Ref
 from scrapy_stormlike.indexers.receipts import Receipt, look_up
+from scrapy_stormlike.limits import CUT_KEY
 from scrapy_stormlike.model import Outlink, Row, Status, first, flag, iso
 from scrapy_stormlike.outlinks import Outlinks
 from scrapy_stormlike.settings.crawl import SCOPE
@@ -197,6 +198,7 @@ def _history(row: Row | None, now: int) -> dict[str, Any]:
         "status": row and row.status,
         "cause": row and row.cause,
         "message": first(metadata, "error.message"),
+        "cut": private.get(CUT_KEY, {}).get("why", []),
         "http_status": private.get("http"),
         "redirects_to": first(metadata, "_redirTo"),
         "seed": bool(private.get("seed")),

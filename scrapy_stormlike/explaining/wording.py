@@ -17,7 +17,10 @@ def summary(report: dict[str, Any]) -> str:
         is_alias = not any(
             key.partition("#")[0] == report["normalised"] for key in index["documents"]
         )
-        return f"Indexed as {_documents(report)}." if is_alias else "Indexed."
+        indexed = f"Indexed as {_documents(report)}" if is_alias else "Indexed"
+        if status in {Status.ERROR, Status.FETCH_ERROR}:
+            return f"{indexed}, but its last visit failed: {_failure(report)}."
+        return f"{indexed}, but cut: {report['cut'][0]}." if report["cut"] else f"{indexed}."
     if report["rejected"] and status is not Status.FETCHED:
         return f"Not crawled: it is rejected by {_rule(report)}."
     if report["robots"]["allowed"] is False and status is not Status.FETCHED:
@@ -43,6 +46,7 @@ def facts(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if report["stored"]:
         details = [report["status"], _failure(report) or _http(report)]
         yield "Status", ", ".join(filter(None, details))
+        yield from (("Cut", why) for why in report["cut"])
         if report["redirects_to"]:
             yield "Redirects to", report["redirects_to"]
         yield "Found on", "it is a seed" if report["seed"] else report["found_on"] or "not recorded"

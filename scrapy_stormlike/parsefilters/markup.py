@@ -11,11 +11,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
+from scrapy_stormlike import limits
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.model import Outlink
 from scrapy_stormlike.parsefilters.base import ParseFilter
-from scrapy_stormlike.parsefilters.xpath import XPath, all_text
-from scrapy_stormlike.parsing.page import TRUNCATED
+from scrapy_stormlike.parsefilters.xpath import MAX_REPEATED_ELEMENTS, XPath, all_text
 from scrapy_stormlike.parsing.text import collapse
 from scrapy_stormlike.rules.base import Context
 from scrapy_stormlike.settings.parsing import MAX_LINKS, TEXT_MAX_LENGTH
@@ -29,6 +29,9 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 Expressions: TypeAlias = Mapping[str, str | Sequence[str]]
 
+_REPEATS_CUT = limits.fixed_cut(
+    limits.TAGS, MAX_REPEATED_ELEMENTS, "elements in a filter's matches that lie inside others"
+)
 _PSEUDO_ELEMENT = re.compile(r"(.*?)(?:::(text)|::attr\(\s*([^\s)]+)\s*\))?\s*", re.S)
 
 
@@ -44,16 +47,28 @@ def compile_each(expressions: Any, compile_: Callable[[str], T]) -> dict[str, li
     return compiled
 
 
-def _up_to(limit: int, values: Iterable[str], page: Page) -> list[str]:
+class _TextLimit:
     """Nested elements repeat their text, so a small page could yield gigabytes."""
-    kept = []
-    for value in values:
-        kept.append(value[:limit])
-        limit -= len(value)
-        if limit < 0:
-            page.metadata[TRUNCATED] = ["text"]
-            break
-    return kept
+
+    def __init__(self, context: Context) -> None:
+        self._length = TEXT_MAX_LENGTH(context.settings)
+        self._cut = limits.cut_at(
+            TEXT_MAX_LENGTH, context.settings, limits.TEXT, "characters in a filter's matches"
+        )
+
+    def take(self, values: Iterable[str], page: Page) -> list[str]:
+        kept, room = [], self._length
+        for value in values:
+            kept.append(value[:room])
+            room -= len(value)
+            if room < 0:
+                page.note_cut(self._cut)
+                break
+        return kept
+
+
+def _matches(expression: XPath, page: Page) -> Iterator[str]:
+    return expression.values(page.dom, on_excess=partial(page.note_cut, _REPEATS_CUT))
 
 
 @dataclass
@@ -65,14 +80,14 @@ class XPathFilter(ParseFilter):
 
     def open(self, context: Context) -> None:
         self._fields = compile_each(self.fields, partial(XPath, xsoup=self.xsoup))
-        self._limit = TEXT_MAX_LENGTH(context.settings)
+        self._limit = _TextLimit(context)
 
     def filter(self, page: Page) -> None:
         if page.dom is None:
             return
         for key, expressions in self._fields.items():
             for expression in expressions:
-                if values := _up_to(self._limit, expression.values(page.dom), page):
+                if values := self._limit.take(_matches(expression, page), page):
                     page.metadata[key] = [*page.metadata.get(key, ()), *values]
                     break
 
@@ -107,14 +122,14 @@ class CssFilter(ParseFilter):
 
     def open(self, context: Context) -> None:
         self._fields = compile_each(self.fields, _Selector)
-        self._limit = TEXT_MAX_LENGTH(context.settings)
+        self._limit = _TextLimit(context)
 
     def filter(self, page: Page) -> None:
         if page.tree is None:
             return
         for key, selectors in self._fields.items():
             for selector in selectors:
-                if values := _up_to(self._limit, selector.values(page.tree), page):
+                if values := self._limit.take(selector.values(page.tree), page):
                     page.metadata[key] = [*page.metadata.get(key, ()), *values]
                     break
 
@@ -132,20 +147,21 @@ class LinkFilter(ParseFilter):
         compiled = compile_each(labelled, partial(XPath, xsoup=self.xsoup))
         self._expressions = [each for group in compiled.values() for each in group]
         self._max_links = MAX_LINKS(context.settings)
-        self._limit = TEXT_MAX_LENGTH(context.settings)
+        self._links_cut = limits.cut_at(MAX_LINKS, context.settings, limits.LINKS, "links")
+        self._limit = _TextLimit(context)
 
     def filter(self, page: Page) -> None:
         if page.dom is None:
             return
-        values = (value for each in self._expressions for value in each.values(page.dom))
-        urls = [resolve(page.url, value) for value in _up_to(self._limit, values, page) if value]
+        values = (value for each in self._expressions for value in _matches(each, page))
+        urls = [resolve(page.url, value) for value in self._limit.take(values, page) if value]
         if any(urls):
             known = {link.url for link in page.outlinks}
             new = [Outlink(url) for url in dict.fromkeys(urls) if url and url not in known]
             room = max(self._max_links - len(page.outlinks), 0)
             page.outlinks.extend(new[:room])
             if len(new) > room:
-                page.metadata[TRUNCATED] = ["links"]
+                page.note_cut(self._links_cut)
 
 
 @dataclass
@@ -156,14 +172,14 @@ class ContentFilter(ParseFilter):
 
     def open(self, context: Context) -> None:
         self._patterns = compile_each(self.patterns, partial(XPath, render=all_text))
-        self._limit = TEXT_MAX_LENGTH(context.settings)
+        self._limit = _TextLimit(context)
 
     def filter(self, page: Page) -> None:
         if page.dom is None:
             return
         for label, expressions in self._patterns.items():
             for expression in expressions:
-                texts = _up_to(self._limit, expression.values(page.dom, repeats=0), page)
+                texts = self._limit.take(expression.values(page.dom, repeats=0), page)
                 if any(texts):
                     page.text = "".join(f"{text}\n" for text in texts)
                     page.metadata["contentFilter.matched"] = [label]

@@ -117,7 +117,12 @@ class XPath:
             raise ValueError(f"there is no function {token['name']}()")
         return token[0].lower() if token["name"] or token["name_test"] else token[0]
 
-    def values(self, dom: Any, repeats: int = MAX_REPEATED_ELEMENTS) -> Iterator[str]:
+    def values(
+        self,
+        dom: Any,
+        repeats: int = MAX_REPEATED_ELEMENTS,
+        on_excess: Callable[[], None] = lambda: None,
+    ) -> Iterator[str]:
         """The results. Matches inside others end once they have held `repeats` elements."""
         for compiled, render in self._branches:
             result = compiled(dom)
@@ -137,6 +142,8 @@ class XPath:
                     elif repeats > 0:
                         repeats -= _count_elements(node)
                         yield render(node)
+                    else:
+                        on_excess()
 
 
 def _is_nested(match: Any, covered: dict[Any, bool]) -> bool:

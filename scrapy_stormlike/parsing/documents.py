@@ -9,10 +9,11 @@ from collections.abc import Iterable
 from functools import cache
 from importlib.util import find_spec
 
+from scrapy_stormlike import limits
 from scrapy_stormlike.errors import ParseError
-from scrapy_stormlike.model import Outlink, flag
+from scrapy_stormlike.model import Cut, Outlink
 from scrapy_stormlike.parsing import formats
-from scrapy_stormlike.parsing.page import TRUNCATED, Page
+from scrapy_stormlike.parsing.page import Page
 from scrapy_stormlike.parsing.text import clean
 from scrapy_stormlike.parsing.workers import Workers
 from scrapy_stormlike.settings import parsing as declared
@@ -23,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 PLAIN_TYPES = {"text/plain", "text/csv", "text/markdown", "text/tab-separated-values"}
 
-_STAGE = "document parsing"
+_NO_TEXT = Cut("file without text", "it may be a scan, and pictures are not read", allowed=True)
 _BARE_URL = re.compile(r"""https?://[^\s<>"]*[^\s<>"'.,;:!?)\]]""")
 
 
@@ -35,6 +36,7 @@ class DocumentReader:
         self._embedded = declared.DOCUMENT_EMBEDDED(settings)
         self._max_size = declared.DOCUMENT_MAX_SIZE(settings)
         self._max_links = declared.MAX_LINKS(settings)
+        self._links_cut = limits.cut_at(declared.MAX_LINKS, settings, limits.LINKS, "links")
         self._max_text = declared.TEXT_MAX_LENGTH(settings)
         self._extract_text = declared.EXTRACT_TEXT(settings)
 
@@ -53,7 +55,7 @@ class DocumentReader:
     def read(self, page: Page) -> None:
         self._check(page)
         content = self._workers.call(
-            _STAGE,
+            formats.STAGE,
             "scrapy_stormlike.parsing.formats:read",
             page.body,
             content_type=page.content_type,
@@ -65,23 +67,29 @@ class DocumentReader:
         page.title = content["properties"].get("dc:title", "")
         for name, value in content["properties"].items():
             page.metadata[f"parse.{name}"] = [value]
+        for cut in content["cuts"]:
+            page.note_cut(Cut(*cut))
+        if not content["text"]:
+            page.note_cut(_NO_TEXT)
         self._fill(page, content["text"], content["links"])
 
     def _check(self, page: Page) -> None:
-        if any(key.endswith("http.trimmed") and flag(page.metadata, key) for key in page.metadata):
-            raise ParseError(_STAGE, "the content limit cut the file, and a part cannot be read")
+        if page.is_trimmed:
+            message = "the content limit cut the file, and a part cannot be read"
+            raise ParseError(formats.STAGE, message, limits.SIZE)
         if len(page.body) > self._max_size:
-            raise ParseError(_STAGE, f"larger than {declared.DOCUMENT_MAX_SIZE.full_name}")
+            message = f"larger than {declared.DOCUMENT_MAX_SIZE.full_name}"
+            raise ParseError(formats.STAGE, message, limits.SIZE)
         format_ = formats.format_of(page.content_type)
         if format_ and format_.needs and (problem := _missing(format_.needs)):
-            raise ParseError(_STAGE, problem)
+            raise ParseError(formats.STAGE, problem, limits.NO_READER)
 
     def _fill(self, page: Page, text: str, hrefs: Iterable[str]) -> None:
         urls: dict[str, None] = {}
         for href in hrefs:
             if (url := resolve(page.url, href)) and url not in urls:
                 if len(urls) == self._max_links:
-                    page.metadata[TRUNCATED] = ["links"]
+                    page.note_cut(self._links_cut)
                     break
                 urls[url] = None
         page.outlinks = [Outlink(url) for url in urls]
@@ -91,11 +99,15 @@ class DocumentReader:
         page._markup = f"<title>{title}</title><body><p>{text}".encode()
 
 
+def installed_readers() -> list[str]:
+    return [module for module in formats.READERS if find_spec(module)]
+
+
 @cache
 def _missing(module: str) -> str | None:
     """What to do if `module` is not installed, which is also logged once."""
     if find_spec(module):
         return None
-    problem = f"{module} is not installed. Run: pip install 'scrapy-stormlike[documents]'"
+    problem = f"{module} is not installed. Run: pip install {module.replace('_', '-')}"
     logger.warning("Some documents cannot be read, since %s", problem)
     return problem

@@ -6,16 +6,19 @@ import math
 import time
 from typing import Any
 
-from scrapy_stormlike.model import Metadata, Outlink, first, flag, iso
+from scrapy_stormlike import limits
+from scrapy_stormlike.model import Cut, Metadata, Outlink, first, flag, iso
 from scrapy_stormlike.parsing import mime, xml
 from scrapy_stormlike.parsing.charset import charset_of, to_utf8
-from scrapy_stormlike.parsing.page import TRUNCATED, Page
+from scrapy_stormlike.parsing.page import Page
 from scrapy_stormlike.parsing.workers import Workers
 from scrapy_stormlike.settings import parsing as declared
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.urls import resolve
 
 MAX_SIZE = 10 * 1024 * 1024
+
+_SIZE_CUT = limits.fixed_cut(limits.SIZE, MAX_SIZE, "bytes, the most for a feed")
 
 
 class FeedReader:
@@ -31,16 +34,20 @@ class FeedReader:
 
     def entries(self, page: Page, content_type: str) -> list[dict[str, Any]]:
         """Each has `link`, `title`, `description` and `published`, in epoch milliseconds."""
-        body = b""
+        body, is_whole = b"", True
         try:
-            for piece in xml.chunks(page.body, MAX_SIZE):
+            for piece in xml.chunks(page.body, MAX_SIZE, _SIZE_CUT):
                 body += piece
         except xml.LimitReached as limit:
-            page.metadata[TRUNCATED] = [str(limit)]
+            page.note_cut(limit.cut)
+            is_whole = False
         markup = to_utf8(body, charset_of(body, content_type))
         feed = self._workers.call(
             "feed parsing", "scrapy_stormlike.parsing.formats.feed:read", markup
         )
+        for cut in map(Cut._make, feed["cuts"]):
+            if cut.allowed or is_whole:
+                page.note_cut(cut)
         page.title = feed["title"]
         return list(feed["entries"])
 

@@ -8,11 +8,12 @@ from functools import partial
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
+from scrapy_stormlike import limits
 from scrapy_stormlike.model import Outlink
 from scrapy_stormlike.parsing.directives import directives
 from scrapy_stormlike.parsing.links import Anchors, Resolver, collect, outlinks
-from scrapy_stormlike.parsing.nesting import defuse
-from scrapy_stormlike.parsing.page import TRUNCATED, Page
+from scrapy_stormlike.parsing.nesting import TAGS_CUT, defuse
+from scrapy_stormlike.parsing.page import Page
 from scrapy_stormlike.parsing.text import extract_text, parse_visible
 from scrapy_stormlike.policy.metadata import MetadataRules
 from scrapy_stormlike.settings import parsing as declared
@@ -31,6 +32,7 @@ class HtmlReader:
         self._obey_meta = declared.OBEY_ROBOTS_META(settings)
         self._obey_nofollow = declared.OBEY_NOFOLLOW(settings)
         self._max_links = declared.MAX_LINKS(settings)
+        self._links_cut = limits.cut_at(declared.MAX_LINKS, settings, limits.LINKS, "links")
         self._track_anchors = declared.TRACK_ANCHORS(settings)
         self._stores_anchors = bool(MetadataRules(settings).stored({"anchors": []}))
         self._extract_text = declared.EXTRACT_TEXT(settings)
@@ -61,9 +63,9 @@ class HtmlReader:
             if labelled and not self._stores_anchors:
                 page._find_labelled_links = partial(self._labelled, page._markup, resolver, later)
             if capped:
-                page.metadata[TRUNCATED] = ["links"]
+                page.note_cut(self._links_cut)
         if cut:
-            page.metadata[TRUNCATED] = ["tags"]
+            page.note_cut(TAGS_CUT)
         if self._extract_text:
             page.text = extract_text(tree, self._include, self._exclude)
 
@@ -79,6 +81,8 @@ class HtmlReader:
         for url in [later, *map(resolver.resolve, sources)]:
             if url and len(anchors) < self._max_links:
                 anchors.setdefault(url, [])
+            elif url and url not in anchors:
+                capped = True
         return anchors, capped
 
     def _labelled(self, markup: bytes, resolver: Resolver, later: str | None) -> list[Outlink]:

@@ -6,8 +6,11 @@ import re
 from collections import defaultdict
 from itertools import islice
 
+from scrapy_stormlike import limits
+
 MAX_DEPTH = 512
-MAX_TAGS = 500_000
+MAX_TAGS = 1_000_000
+TAGS_CUT = limits.fixed_cut(limits.TAGS, MAX_TAGS, "tags")
 _MAX_OPEN_FORMATTING = 8
 _MAX_ATTRIBUTES = 1000
 _LONG = 16_384

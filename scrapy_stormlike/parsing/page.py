@@ -9,13 +9,23 @@ from typing import Any, Literal, TypeAlias
 
 from selectolax.lexbor import LexborHTMLParser
 
-from scrapy_stormlike.model import Metadata, Outlink, to_metadata
+from scrapy_stormlike import limits
+from scrapy_stormlike.model import Cut, Metadata, Outlink, flag, to_metadata
 from scrapy_stormlike.urls import resolve
 
 PageKind: TypeAlias = Literal["html", "sitemap", "feed", "document", "other"]
 
 TRUNCATED = "parse.truncated"
 """The metadata key that names the limit at which a page was cut."""
+
+_TRUNCATED_FOR = {
+    limits.DAMAGE: "damage",
+    limits.ENTRIES: "links",
+    limits.LINKS: "links",
+    limits.SIZE: "size",
+    limits.TAGS: "tags",
+    limits.TEXT: "text",
+}
 
 
 @dataclass(eq=False)
@@ -35,6 +45,7 @@ class Page:
     follow: bool = True
     """Whether the outlinks are followed."""
     parse_ms: float = 0.0
+    cuts: list[Cut] = field(default_factory=list, repr=False)
     _markup: bytes | None = field(default=None, repr=False)
     """The HTML behind `tree` and `dom`, as UTF-8."""
     _find_links: Callable[[Container[str]], list[Outlink]] | None = field(default=None, repr=False)
@@ -77,6 +88,20 @@ class Page:
         mended = (self.tree.html or "<html>").encode()
         parser = html.HTMLParser(encoding="utf-8", huge_tree=True)
         return html.document_fromstring(mended, parser)
+
+    @property
+    def is_trimmed(self) -> bool:
+        """Whether the download was cut."""
+        metadata = self.metadata
+        return any(key.endswith("http.trimmed") and flag(metadata, key) for key in metadata)
+
+    def note_cut(self, cut: Cut) -> None:
+        if cut.cause == limits.DAMAGE and self.is_trimmed:
+            return  # The cut of the download says why it breaks off.
+        if cut not in self.cuts:
+            self.cuts.append(cut)
+        if cut.cause in _TRUNCATED_FOR:
+            self.metadata[TRUNCATED] = [_TRUNCATED_FOR[cut.cause]]
 
     def add_outlink(self, href: str, metadata: Mapping[str, Any] | None = None) -> None:
         """A further link to follow, resolved against `url`. What is no web link is left out."""

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeAlias
 
+from scrapy_stormlike import limits
 from scrapy_stormlike.errors import ParseError
 from scrapy_stormlike.model import Metadata
 from scrapy_stormlike.parsing import mime
@@ -16,7 +17,7 @@ from scrapy_stormlike.parsing.directives import directives, record
 from scrapy_stormlike.parsing.documents import PLAIN_TYPES, DocumentReader
 from scrapy_stormlike.parsing.feeds import FeedReader
 from scrapy_stormlike.parsing.html import HtmlReader
-from scrapy_stormlike.parsing.page import TRUNCATED, Page, PageKind
+from scrapy_stormlike.parsing.page import Page, PageKind
 from scrapy_stormlike.parsing.sitemaps import SitemapReader
 from scrapy_stormlike.parsing.workers import Workers
 from scrapy_stormlike.robots.agents import agent_names
@@ -48,6 +49,9 @@ class Parser:
         self._obey_nofollow = declared.OBEY_NOFOLLOW(settings)
         self._follow = declared.FOLLOW_LINKS(settings)
         self._max_text = declared.TEXT_MAX_LENGTH(settings)
+        self._text_cut = limits.cut_at(
+            declared.TEXT_MAX_LENGTH, settings, limits.TEXT, "characters of text"
+        )
         self._html = HtmlReader(settings, self._agents, describe=self._describe)
         self._workers = Workers(settings)
         self._feeds = FeedReader(settings, self._workers)
@@ -132,11 +136,14 @@ class Parser:
         record(robots, page.metadata)
         if page.kind in {"html", "document"}:
             page.follow = self._follow
+            unfollowed = not self._follow
             if page.kind == "document" and self._obey_nofollow and robots & {"nofollow", "none"}:
-                page.outlinks = []
+                page.outlinks, unfollowed = [], True
+            if unfollowed:
+                page.cuts = [cut for cut in page.cuts if cut.cause != limits.LINKS]
             if len(page.text) > self._max_text:
                 page.text = page.text[: self._max_text]
-                page.metadata[TRUNCATED] = ["text"]
+                page.note_cut(self._text_cut)
             if self._describe and page.title:
                 page.metadata["parse.title"] = [page.title]
         page.parse_ms = (time.perf_counter() - started) * 1000

@@ -10,8 +10,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 
+from scrapy_stormlike import limits
 from scrapy_stormlike.errors import ParseError
-from scrapy_stormlike.model import Metadata, Outlink, first, flag, iso
+from scrapy_stormlike.model import Cut, Metadata, Outlink, first, flag, iso
 from scrapy_stormlike.parsing import sitemap_extensions as extensions
 from scrapy_stormlike.parsing import xml
 from scrapy_stormlike.parsing.charset import charset_of, decode
@@ -19,12 +20,14 @@ from scrapy_stormlike.parsing.dates import epoch_ms
 from scrapy_stormlike.parsing.feeds import FeedReader
 from scrapy_stormlike.parsing.links import Resolver
 from scrapy_stormlike.parsing.mime import root_element
-from scrapy_stormlike.parsing.page import TRUNCATED, Page
+from scrapy_stormlike.parsing.page import Page
 from scrapy_stormlike.settings import parsing as declared
 from scrapy_stormlike.settings.declare import Source
 
 MAX_ENTRIES = 200_000
 
+_ENTRIES_CUT = limits.fixed_cut(limits.ENTRIES, MAX_ENTRIES, "entries")
+_END_CUT = Cut(limits.DAMAGE, "it breaks off before its closing tag")
 _STAGE = "sitemap parsing"
 _ROOTS = {"urlset", "sitemapindex"}
 _NAMESPACE = "http://www.sitemaps.org/schemas/sitemap/0.9"
@@ -47,6 +50,7 @@ class SitemapReader:
         self._sniff_size = declared.SITEMAP_SNIFF_SIZE(settings)
         self._max_age = declared.SITEMAP_MAX_AGE(settings)
         self._max_size = declared.SITEMAP_MAX_SIZE(settings)
+        self._size_cut = limits.cut_at(declared.SITEMAP_MAX_SIZE, settings, limits.SIZE, "bytes")
         self._delay = declared.SITEMAP_DELAY(settings)
         self._extensions = declared.SITEMAP_EXTENSIONS(settings)
 
@@ -57,7 +61,8 @@ class SitemapReader:
             return False
         try:
             # This runs on the event loop, and a file may unzip to nothing for megabytes.
-            head = next(xml.chunks(page.body[: self._sniff_size + 65_536], self._sniff_size), b"")
+            start = page.body[: self._sniff_size + 65_536]
+            head = next(xml.chunks(start, self._sniff_size, self._size_cut), b"")
         except xml.LimitReached:
             return False
         text = decode(head, charset_of(head))
@@ -72,14 +77,15 @@ class SitemapReader:
         try:
             for count, entry in enumerate(self._entries(page, content_type)):
                 if count == MAX_ENTRIES:
-                    raise xml.LimitReached("links")
+                    raise xml.LimitReached(_ENTRIES_CUT)
                 url = entry.location and resolver.resolve(entry.location)
                 if url and url not in links and (entry.modified or math.inf) >= oldest:
                     links[url] = Outlink(url, self._metadata(entry, len(links)))
         except xml.LimitReached as limit:
             if not links:
-                raise ParseError(_STAGE, f"no entry before it was cut, for {limit}") from None
-            page.metadata[TRUNCATED] = [str(limit)]
+                message = f"no entry was read, since {limit}"
+                raise ParseError(_STAGE, message, limit.cut.cause) from None
+            page.note_cut(limit.cut)
         page.outlinks = list(links.values())
 
     def _metadata(self, entry: _Entry, position: int) -> Metadata:
@@ -92,7 +98,7 @@ class SitemapReader:
         return metadata
 
     def _entries(self, page: Page, content_type: str) -> Iterator[_Entry]:
-        pieces = xml.chunks(page.body, self._max_size)
+        pieces = xml.chunks(page.body, self._max_size, self._size_cut)
         head = next(pieces, b"")
         charset = charset_of(head, content_type)
         start = decode(head, charset).lstrip()
@@ -110,14 +116,17 @@ class SitemapReader:
         elif root or (start and not _URL_LINE.search("\n" + start)):
             raise ParseError(_STAGE, f"it is {page.content_type}, and lists no URLs")
         else:
-            yield from _text_entries(texts)
+            # The last line of a trimmed file may be half a URL.
+            yield from _text_entries(texts if page.is_trimmed else chain(texts, ["\n"]))
 
     def _xml_entries(self, tags: Iterable[xml.Tag]) -> Iterator[_Entry]:
         entry = _Entry()
         prefix = container = opened = None
-        in_index = in_location = False
+        in_index = in_location = in_root = False
         for tag in tags:
             name = tag.name
+            if name in _ROOTS:
+                in_root = not (tag.closing or tag.rest.endswith("/"))
             if in_location:
                 # Whatever tag comes next ends the text, which mends <loc><url>…</url></loc> too.
                 entry.location = tag.text_before.strip()
@@ -151,15 +160,17 @@ class SitemapReader:
                 entry.modified = epoch_ms(tag.text_before.strip()[:100])
         if entry.location:
             yield entry
+        if in_root:
+            raise xml.LimitReached(_END_CUT)
 
 
 def _text_entries(texts: Iterable[str]) -> Iterator[_Entry]:
     unfinished = "\n"
-    for text in chain(texts, ["\n"]):
+    for text in texts:
         text = unfinished + text.replace("\ufeff", "")
         end = max(text.rfind("\n"), text.rfind("\r"))
         unfinished = text[end:]
         for location in _URL_LINE.findall(text, 0, end):
             yield _Entry(location.strip())
         if len(unfinished) > xml.MAX_TOKEN:
-            raise xml.LimitReached("size")
+            raise xml.LimitReached(xml.TOKEN_CUT)

@@ -10,7 +10,8 @@ from contextlib import suppress
 from pkgutil import resolve_name
 from typing import Any
 
-from scrapy_stormlike.errors import StormlikeError
+from scrapy_stormlike import limits
+from scrapy_stormlike.errors import ParseError, StormlikeError
 from scrapy_stormlike.settings.parsing import DOCUMENT_MAX_MEMORY
 
 _PR_SET_PDEATHSIG = 1
@@ -53,13 +54,18 @@ def _set_alarm(seconds: int) -> None:
 
 
 def _answer(job: dict[str, Any], body: bytes) -> bytes:
+    cause = ""
     try:
         result = resolve_name(job["function"])(body, **job["options"])
         return json.dumps({"result": result}).encode()
     except MemoryError:
-        message = f"it needs more than {DOCUMENT_MAX_MEMORY.full_name}"
+        message, cause = f"it needs more than {DOCUMENT_MAX_MEMORY.full_name}", limits.MEMORY
+    except ImportError as error:
+        message, cause = f"its reader does not load: {error}", limits.NO_READER
+    except ParseError as error:
+        message, cause = error.message, error.cause
     except StormlikeError as error:
         message = str(error)
     except Exception as error:
         message = f"{type(error).__name__}: {error}"
-    return json.dumps({"error": ascii(message[:500])[1:-1]}).encode()
+    return json.dumps({"error": ascii(message[:500])[1:-1], "cause": cause}).encode()

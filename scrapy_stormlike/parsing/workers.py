@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
+from scrapy_stormlike import limits
 from scrapy_stormlike.errors import ParseError
 from scrapy_stormlike.settings import parsing as declared
 from scrapy_stormlike.settings.declare import Source
@@ -40,7 +41,7 @@ class Workers:
         job = {"function": function, "size": len(body), "options": options}
         answer = self._threads.submit(self._exchange, job, body).result()
         if "error" in answer:
-            raise ParseError(stage, answer["error"])
+            raise ParseError(stage, answer["error"], answer["cause"])
         return answer["result"]
 
     def close(self) -> None:
@@ -72,10 +73,12 @@ class Workers:
         if late.is_set() or not line.endswith(b"\n"):
             _end(process)
             if late.is_set():
-                return {"error": f"not read within {declared.DOCUMENT_TIMEOUT.full_name}"}
+                message = f"not read within {declared.DOCUMENT_TIMEOUT.full_name}"
+                return {"error": message, "cause": limits.TIME}
             return {
                 "error": f"the reader crashed (exit code {process.returncode}), perhaps for "
-                f"needing more than {declared.DOCUMENT_MAX_MEMORY.full_name}"
+                f"needing more than {declared.DOCUMENT_MAX_MEMORY.full_name}",
+                "cause": "reader crashed",
             }
         return json.loads(line)
 

@@ -14,12 +14,20 @@ from collections.abc import Iterable, Iterator
 from html.entities import html5
 from typing import NamedTuple
 
+from scrapy_stormlike import limits
+from scrapy_stormlike.model import Cut
+
 MAX_TAGS = 2_000_000
 MAX_TOKEN = 1_000_000
 _CHUNK = 256 * 1024
 _GZIP = b"\x1f\x8b"
 _ZIPPED_STEP = 1024
 _MAX_MEMBERS = 100_000
+
+TOKEN_CUT = limits.fixed_cut(limits.SIZE, MAX_TOKEN, "characters in one tag, text or line")
+_TAGS_CUT = limits.fixed_cut(limits.TAGS, MAX_TAGS, "tags")
+_MEMBERS_CUT = limits.fixed_cut(limits.SIZE, _MAX_MEMBERS, "gzip members")
+_DAMAGE_CUT = Cut(limits.DAMAGE, "its gzip data is damaged, or breaks off")
 
 _TOKEN = re.compile(
     r"""([^<]*+) < (?:
@@ -37,7 +45,11 @@ _ENTITY = re.compile(r"&(#\d{1,7};|#[xX][\da-fA-F]{1,6};|\w{1,32};)")
 
 
 class LimitReached(Exception):
-    """Reading stopped early. The message names the limit."""
+    """Reading stopped early."""
+
+    def __init__(self, cut: Cut) -> None:
+        super().__init__(cut.message)
+        self.cut = cut
 
 
 class Tag(NamedTuple):
@@ -60,14 +72,14 @@ def _character(entity: re.Match[str]) -> str:
     return html.unescape(entity[0]) if entity[1][0] == "#" else html5.get(entity[1], entity[0])
 
 
-def chunks(body: bytes, limit: int) -> Iterator[bytes]:
-    """The first `limit` bytes of `body`, unzipped if need be."""
+def chunks(body: bytes, limit: int, cut: Cut) -> Iterator[bytes]:
+    """The first `limit` bytes of `body`, unzipped if need be. Any more are that `cut`."""
     pieces = (body[start : start + _CHUNK] for start in range(0, len(body), _CHUNK))
     for piece in _unzipped(body) if body.startswith(_GZIP) else pieces:
         yield piece[:limit]
         limit -= len(piece)
         if limit < 0:
-            raise LimitReached("size")
+            raise LimitReached(cut)
 
 
 def _unzipped(body: bytes) -> Iterator[bytes]:
@@ -82,7 +94,7 @@ def _unzipped(body: bytes) -> Iterator[bytes]:
         try:
             piece += stream.decompress(step)
         except zlib.error:
-            problem = "damage"
+            problem = _DAMAGE_CUT
         position += len(step) - len(stream.unused_data)
         while len(piece) >= _CHUNK:
             yield bytes(piece[:_CHUNK])
@@ -91,7 +103,9 @@ def _unzipped(body: bytes) -> Iterator[bytes]:
             if not body.startswith(_GZIP, position):
                 break
             stream, members = zlib.decompressobj(31), members + 1
-            problem = "size" if members == _MAX_MEMBERS else None
+            problem = _MEMBERS_CUT if members == _MAX_MEMBERS else None
+    else:
+        problem = problem or _DAMAGE_CUT
     if piece:
         yield bytes(piece)
     if problem:
@@ -115,7 +129,7 @@ def tags(texts: Iterable[str]) -> Iterator[Tag]:
                 text = ""
             count += 1
             if count > MAX_TAGS:
-                raise LimitReached("tags")
+                raise LimitReached(_TAGS_CUT)
         buffer = buffer[position:]
         if len(buffer) > MAX_TOKEN:
-            raise LimitReached("size")
+            raise LimitReached(TOKEN_CUT)

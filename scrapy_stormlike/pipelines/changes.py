@@ -10,11 +10,12 @@ from itemadapter import ItemAdapter
 from pydispatch import dispatcher  # type: ignore[import-untyped]
 from scrapy import signals
 
+from scrapy_stormlike import limits
 from scrapy_stormlike.document import Document
 from scrapy_stormlike.frontier.queues import Ticket
 from scrapy_stormlike.indexers.changes import Harvest, judge
 from scrapy_stormlike.indexers.mapping import Draft, FieldMapping
-from scrapy_stormlike.model import Metadata, Visit, to_metadata
+from scrapy_stormlike.model import Metadata, Status, Visit, to_metadata
 from scrapy_stormlike.runtime import Runtime, current_visit
 from scrapy_stormlike.settings.recrawl import ADAPTIVE
 from scrapy_stormlike.signals import page_changed
@@ -56,6 +57,8 @@ class ChangePipeline:
 
     async def process_item(self, item: Any) -> Any:
         visit = open_visit()
+        if visit is not None and visit.failing_cut:
+            return item  # What came of a part of the page must not replace what came of all of it.
         if visit is not None and (self._needed or self._has_listeners()):
             harvest = self._harvest(visit)
             harvest.add(self._draft(item, visit.url, visit.metadata))
@@ -108,6 +111,9 @@ class ChangePipeline:
                     MAX_ITEMS,
                 )
                 self._spill(harvest)
+                if visit.status is Status.FETCHED:
+                    message = f"it gave more than {MAX_ITEMS:,} items, which cannot be tracked"
+                    visit.fail(limits.ITEMS, message, recheck=True)
             judge(visit, harvest, self._mapping.layout)
             self._accept(visit, harvest)
 

@@ -119,6 +119,8 @@ class IndexPipeline(ChangePipeline):
         if open_visit() is not None:
             return
         if isinstance(response, Response) and (request := response.request) is not None:
+            if visit_of(request).failing_cut:
+                return
             if (harvest := self._untracked.get(response)) is None:
                 page = url_key(response.url)
                 if request.method != "GET":

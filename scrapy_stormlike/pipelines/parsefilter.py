@@ -10,6 +10,7 @@ from scrapy.exceptions import DropItem, NotConfigured
 from scrapy_stormlike._internals.items import send_item
 from scrapy_stormlike.document import Document, document_of
 from scrapy_stormlike.errors import ParseError
+from scrapy_stormlike.extensions.cuts import note_cut
 from scrapy_stormlike.filtering import parse_filters
 from scrapy_stormlike.parsing import Page
 from scrapy_stormlike.runtime import Runtime
@@ -43,6 +44,13 @@ class ParseFilterPipeline:
             assert self._crawler.stats is not None
             self._crawler.stats.inc_value("stormlike/parse_filters/failed")
             raise DropItem(str(error), log_level="DEBUG") from None
+        if page.cuts and (visit := item.visit) is not None:
+            was_whole = visit.failing_cut is None
+            for cut in page.cuts:
+                note_cut(self._crawler, visit, cut)
+            if was_whole and (failing := visit.failing_cut):
+                page.subdocuments.clear()
+                raise DropItem(failing.message, log_level="DEBUG")
         for subdocument in page.subdocuments:
             self._subdocuments.add(subdocument)
             await send_item(self._crawler, document_of(Document, subdocument))

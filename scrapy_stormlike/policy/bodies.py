@@ -19,7 +19,8 @@ _DOCUMENT_START = re.compile(
     re.S,
 )
 _XML_ROOT = re.compile(rb"<(?:\w+:)?(urlset|sitemapindex|rss|feed|RDF|html)[\s>]", re.I)
-_STREAM_TYPES = (b"audio/", b"video/", b"text/event-stream", b"multipart/x-mixed-replace")
+_MEDIA_TYPES = (b"audio/", b"video/")
+_STREAM_TYPES = (*_MEDIA_TYPES, b"text/event-stream", b"multipart/x-mixed-replace")
 
 
 def _inflate(data: bytes, wbits: int) -> Iterator[bytes]:
@@ -107,6 +108,10 @@ def is_document(content_type: bytes, start: bytes) -> bool:
     if root := _XML_ROOT.search(start):
         return root[1].lower() != b"html"
     return bool(_DOCUMENT_TYPE.search(content_type.lower()))
+
+
+def is_media(content_type: bytes) -> bool:
+    return content_type.lower().startswith(_MEDIA_TYPES)
 
 
 def is_stream(content_type: bytes) -> bool:

@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 
 _KEPT_THROUGH_REDIRECTS = ("isSitemap", "isFeed", "feed.", "sitemap.")
 _MOST_RETURNS = 2
+_LONGEST_STORED_URL = 16_000
 _MOST_LOST_SEEDS_SHOWN = 10
 
 
@@ -34,7 +35,9 @@ class LinkFollower:
         self._chain = runtime.shared(url_filters)
         self._generation = self._chain.generation
         allowed = getattr(crawler.spider, "allowed_domains", None) or ()
-        self._outlinks = Outlinks(settings, self._chain, self._frontier.seeds, allowed)
+        # A link over Scrapy's default length becomes a row, so that it fails for all to see.
+        longest = None if settings.getpriority("URLLENGTH_LIMIT") else _LONGEST_STORED_URL
+        self._outlinks = Outlinks(settings, self._chain, self._frontier.seeds, allowed, longest)
         self._queue_of = quick_queue_namer(settings)
         self._follows_redirects = FOLLOW_REDIRECTS(settings)
         self._max_redirects = settings.getint("REDIRECT_MAX_TIMES")

@@ -86,16 +86,17 @@ CONDITIONAL_GET = Setting(
 )
 CONTENT_LIMIT = Setting(
     "CONTENT_LIMIT",
-    _bytes,
-    -1,
-    "The bytes of a page that are kept, after decompression. -1 is no limit.",
-    storm_default=10 * 1024 * 1024,
+    optional(_bytes),
+    None,
+    "Trim pages to this many bytes, after decompression. -1 is no limit. Unset, `StormSpider` "
+    "reads pages up to `DOCUMENT_LIMIT`, and own spiders have no limit.",
 )
 DOCUMENT_LIMIT = Setting(
     "DOCUMENT_LIMIT",
     _bytes,
     64 * 1024 * 1024,
-    "Stands in for a smaller content limit with sitemaps, feeds, PDFs and office documents.",
+    "The most bytes that `StormSpider` reads of a response. It also stands in for a smaller "
+    "content limit with sitemaps, feeds, PDFs and office documents.",
 )
 AUTH = Setting(
     "AUTH",

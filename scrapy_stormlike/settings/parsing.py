@@ -108,7 +108,7 @@ TEXT_EXCLUDE = Setting(
 TEXT_MAX_LENGTH = Setting(
     "TEXT_MAX_LENGTH",
     integer(1),
-    10_000_000,
+    64 * _MIB,
     "The most characters of text taken from one page or document.",
 )
 SITEMAP_SNIFF = Setting(

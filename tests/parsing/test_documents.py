@@ -87,12 +87,12 @@ def test_refusals(parse, body, options, message):
     assert caught.value.source == "document parsing"
 
 
-def test_a_missing_extra_is_named_and_logged_once(parse, monkeypatch, caplog, request):
+def test_a_missing_reader_is_named_and_logged_once(parse, monkeypatch, caplog, request):
     monkeypatch.setitem(sys.modules, "pypdfium2", None)
     documents._missing.cache_clear()
     request.addfinalizer(documents._missing.cache_clear)
     for _ in range(2):
-        with pytest.raises(ParseError, match=r"pip install 'scrapy-stormlike\[documents\]'"):
+        with pytest.raises(ParseError, match="pip install pypdfium2"):
             parse(FILES["pdf"])
     assert len(caplog.records) == 1
 

@@ -5,16 +5,21 @@ from __future__ import annotations
 import io
 import zipfile
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
-from scrapy_stormlike.errors import StormlikeError
+from scrapy_stormlike import limits
+from scrapy_stormlike.errors import ParseError
+from scrapy_stormlike.model import Cut
 from scrapy_stormlike.parsing import mime
 from scrapy_stormlike.parsing.charset import charset_of, decode, to_utf8
 from scrapy_stormlike.parsing.text import clean
 from scrapy_stormlike.settings.parsing import DOCUMENT_MAX_SIZE
+
+STAGE = "document parsing"
+
+_ATTACHMENT_CUT = Cut("unreadable attachment", "an attached file cannot be read", allowed=True)
 
 
 @dataclass
@@ -24,6 +29,7 @@ class Content:
     properties: dict[str, str] = field(default_factory=dict)
     """By the names that Tika gives them, such as `dc:title`."""
     attachments: Iterable[bytes] = ()
+    cuts: list[Cut] = field(default_factory=list)
 
 
 class Format(NamedTuple):
@@ -39,6 +45,7 @@ _FORMATS = {
     mime.EPUB: Format("zipped:read_epub"),
     **{type_: Format("office:read", "office_oxide", (n,)) for n, type_ in mime.OFFICE.items()},
 }
+READERS = sorted({format_.needs for format_ in _FORMATS.values() if format_.needs})
 
 
 def format_of(content_type: str) -> Format | None:
@@ -52,8 +59,12 @@ def read(
 ) -> dict[str, Any]:
     content = _read(body, content_type, max_size)
     for attachment in content.attachments if embedded else ():
-        with suppress(Exception):  # A bad attachment costs only itself.
+        try:
             inner = _read(attachment, mime.detect("", attachment, ""), max_size)
+        except Exception:  # A bad attachment costs only itself.
+            content.cuts.append(_ATTACHMENT_CUT)
+        else:
+            content.cuts += inner.cuts
             content.text += "\n" + inner.text
             content.links += inner.links
     properties = {
@@ -63,6 +74,7 @@ def read(
         "text": clean(content.text.strip()[:max_text]),
         "links": list(dict.fromkeys(link for link in content.links if link and link[0] != "#")),
         "properties": {name: value for name, value in properties.items() if value},
+        "cuts": list(dict.fromkeys(content.cuts)),
     }
 
 
@@ -77,7 +89,8 @@ def _read(body: bytes, content_type: str, max_size: int) -> Content:
     if format_ is None:
         return Content("")
     if body.startswith(b"PK") and sum(e.file_size for e in open_zip(body).infolist()) > max_size:
-        raise StormlikeError(f"larger than {DOCUMENT_MAX_SIZE.full_name} once unzipped")
+        message = f"larger than {DOCUMENT_MAX_SIZE.full_name} once unzipped"
+        raise ParseError(STAGE, message, limits.SIZE)
     reader = resolve_name(f"{__name__}.{format_.reader}")
     content: Content = reader(body, *format_.arguments)
     return content

@@ -9,13 +9,21 @@ from typing import Any
 
 import feedparser
 
+from scrapy_stormlike import limits
 from scrapy_stormlike.errors import StormlikeError
+from scrapy_stormlike.model import Cut
 from scrapy_stormlike.parsing.dates import epoch_ms
 from scrapy_stormlike.parsing.text import clean
 from scrapy_stormlike.parsing.xml import tags, unescape
 
 MAX_DEPTH = 5000
 _MAX_LENGTH = 10_000
+_END_CUT = Cut(limits.DAMAGE, "it breaks off before its closing tag")
+# The entries' pages are fetched whole, so nothing is missing from a document.
+_SUMMARY_CUT = Cut(
+    "long feed description", f"an entry has more than {_MAX_LENGTH:,} characters", allowed=True
+)
+_END = re.compile(r"</(?:\w+:)?(?:rss|feed|rdf)\s*>|\A<[^<>]*/>", re.I)
 _PROLOG = re.compile(r".*?(?=<(?:\w+:)?(?:rss|feed|rdf)[\s>])", re.S | re.I)
 _CDATA_OR_AMPERSAND = re.compile(r"<!\[CDATA\[.*?(?:\]\]>|\Z)|&(?:#?\w{1,32};)?", re.S)
 
@@ -45,7 +53,10 @@ def read(body: bytes) -> dict[str, Any]:
         for entry in feed.entries
         if (link := _link(entry))
     ]
-    return {"title": " ".join(_text(feed.feed, "title").split()), "entries": entries}
+    cuts = [] if _END.search(mended) else [_END_CUT]
+    if any(len(entry.get("summary", "")) > _MAX_LENGTH for entry in feed.entries):
+        cuts.append(_SUMMARY_CUT)
+    return {"title": " ".join(_text(feed.feed, "title").split()), "entries": entries, "cuts": cuts}
 
 
 def _check_depth(text: str) -> None:

@@ -11,14 +11,16 @@ from zipfile import ZipFile
 from lxml import etree
 
 from scrapy_stormlike.errors import StormlikeError
+from scrapy_stormlike.model import Cut
 from scrapy_stormlike.parsing.charset import charset_of, to_utf8
 from scrapy_stormlike.parsing.formats import Content, open_zip
-from scrapy_stormlike.parsing.nesting import defuse
+from scrapy_stormlike.parsing.nesting import TAGS_CUT, defuse
 from scrapy_stormlike.parsing.text import extract_text, parse_visible
 
 _DUBLIN_CORE = "{http://purl.org/dc/elements/1.1/}"
 _TEXT = "{urn:oasis:names:tc:opendocument:xmlns:text:1.0}"
 _HREF = "{http://www.w3.org/1999/xlink}href"
+_CHAPTER_CUT = Cut("missing chapter", "it lists a chapter that it does not hold", allowed=True)
 _BREAKS = {"p": "\n", "h": "\n", "line-break": "\n", "tab": "\t", "s": " "}
 # As HTML, `<title/>` would swallow the rest of an XHTML chapter.
 _SELF_CLOSED = re.compile(rb"<(?:title|script|style|textarea|iframe)\b[^<>]*/>")
@@ -68,8 +70,9 @@ def read_epub(body: bytes) -> Content:
     package = parse_xml(archive, path)
     files = {item.get("id"): unquote(item.get("href", "")) for item in package.iter("{*}item")}
     spine = (files.get(chapter.get("idref"), "") for chapter in package.iter("{*}itemref"))
-    names = (posixpath.normpath(posixpath.join(posixpath.dirname(path), file)) for file in spine)
+    names = [posixpath.normpath(posixpath.join(posixpath.dirname(path), file)) for file in spine]
     present = set(archive.namelist())
+    lacking = not present.issuperset(names)
     sources = (archive.read(name) for name in dict.fromkeys(names) if name in present)
     chapters = [read_html(to_utf8(source, charset_of(source))) for source in sources]
     return Content(
@@ -77,10 +80,12 @@ def read_epub(body: bytes) -> Content:
         # Relative links lead to other chapters.
         [link for chapter in chapters for link in chapter.links if "://" in link],
         dublin_core(archive, path),
+        cuts=[cut for chapter in chapters for cut in chapter.cuts] + [_CHAPTER_CUT] * lacking,
     )
 
 
 def read_html(markup: bytes) -> Content:
-    tree = parse_visible(defuse(_SELF_CLOSED.sub(b"", markup))[0])
+    markup, is_cut = defuse(_SELF_CLOSED.sub(b"", markup))
+    tree = parse_visible(markup)
     links = [node.attributes.get("href") or "" for node in tree.tags("a")]
-    return Content(extract_text(tree, [], []), links)
+    return Content(extract_text(tree, [], []), links, cuts=[TAGS_CUT] if is_cut else [])

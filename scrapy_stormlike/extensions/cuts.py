@@ -1,0 +1,100 @@
+"""Records what was cut from pages, and has them fetched again when that can help."""
+
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING, Self
+
+from scrapy import signals
+
+from scrapy_stormlike import limits
+from scrapy_stormlike.batching import batches
+from scrapy_stormlike.errors import StormlikeError
+from scrapy_stormlike.frontier.writes import modify
+from scrapy_stormlike.model import Cut, Row, Status, Visit, first
+from scrapy_stormlike.parsing.documents import installed_readers
+from scrapy_stormlike.phrases import counted
+from scrapy_stormlike.policy.transitions import requeued
+from scrapy_stormlike.runtime import Runtime
+
+if TYPE_CHECKING:
+    from scrapy.crawler import Crawler
+
+    from scrapy_stormlike.stores.base import Store
+
+logger = logging.getLogger(__name__)
+
+_VALUE = "limits"
+# Version 0.1 stored these failures under the parser's stage, so only their messages tell.
+_OLD_LIMITS = ("STORMLIKE_", "the content limit")
+
+
+def note_cut(crawler: Crawler | None, visit: Visit, cut: Cut) -> None:
+    """Count it, unless it is going to be counted as the visit's failure."""
+    if cut not in visit.cuts:
+        visit.cuts.append(cut)
+        if crawler and crawler.stats and (cut.allowed or visit.row is None):
+            crawler.stats.inc_value(f"stormlike/cut/{cut.cause}")
+
+
+class CutRecorder:
+    def __init__(self, crawler: Crawler) -> None:
+        self._runtime = Runtime.of(crawler)
+        self._limits = limits.fingerprint(crawler.settings)
+        # By then the page's links are taken. The other listeners must see its failure.
+        self._runtime.visit_listeners.insert(0, self._visited)
+        crawler.signals.connect(self._spider_opened, signals.spider_opened)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    def _visited(self, visit: Visit) -> None:
+        if not visit.cuts:
+            if visit.http_status != 304:
+                visit.private.pop(limits.CUT_KEY, None)
+            return
+        if (cut := visit.failing_cut) and visit.status is Status.FETCHED:
+            visit.fail(cut.cause, cut.message, recheck=True)
+        why = [f"{cut.cause} ({cut.message})" for cut in visit.cuts if cut.allowed]
+        visit.private[limits.CUT_KEY] = {"limits": self._limits, "why": why}
+
+    async def _spider_opened(self) -> None:
+        store, frontier = self._runtime.store, self._runtime.frontier
+        if store is None or frontier is None:
+            return
+        try:
+            count = await store.call(self._requeue)
+        except StormlikeError as error:
+            frontier.fail(error)
+            return
+        if count:
+            logger.info(
+                "Trying %s again, since the limits or the file readers have changed.",
+                counted(count, "failed URL"),
+            )
+
+    def _requeue(self, store: Store) -> int:
+        readers = installed_readers()
+        state = [self._limits, *readers]
+        last = store.get_values([_VALUE]).get(_VALUE)
+        # A reader can be there and yet fail to load, which `state` does not show.
+        if last and last.data == state and limits.NO_READER not in _causes(store):
+            return 0
+
+        def may_pass_now(row: Row) -> bool:
+            message = first(row.metadata, "error.message") or ""
+            if " is not installed" in message:
+                return message.partition(" ")[0] in readers
+            if cut := row.private.get(limits.CUT_KEY):
+                return bool(cut["limits"] != self._limits)
+            return row.cause.endswith(" parsing") and any(old in message for old in _OLD_LIMITS)
+
+        keys = (row.key for row in store.scan(status=Status.ERROR) if may_pass_now(row))
+        count = sum(len(modify(store, some, requeued)) for some in batches(keys))
+        store.put_values({_VALUE: state})
+        return count
+
+
+def _causes(store: Store) -> dict[str, int]:
+    return store.summary(store.now()).causes
