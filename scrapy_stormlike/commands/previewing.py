@@ -12,6 +12,7 @@ from scrapy.settings import Settings
 
 from scrapy_stormlike.addon.oneoff import run_one_off
 from scrapy_stormlike.document import Document, document_of, parse_response, set_language
+from scrapy_stormlike.downloadermiddlewares.addresses import AddressGuard
 from scrapy_stormlike.errors import StormlikeError
 from scrapy_stormlike.filtering import parse_filters, url_filters
 from scrapy_stormlike.frontier.seeding import SeedHosts
@@ -23,7 +24,7 @@ from scrapy_stormlike.policy.metadata import MetadataRules
 from scrapy_stormlike.runtime import METADATA_KEY, Runtime
 from scrapy_stormlike.settings.parsing import DETECT_LANGUAGE, LANGUAGE_THRESHOLD
 from scrapy_stormlike.urlfilters import Rejection
-from scrapy_stormlike.urls import host_of, redact
+from scrapy_stormlike.urls import redact
 
 
 @dataclass
@@ -63,7 +64,7 @@ async def _response(crawler: Crawler, seed: Outlink, saved: SavedPage | None) ->
     if saved is not None:
         headers = {"Content-Type": saved.content_type} if saved.content_type else {}
         return Response(seed.url, body=saved.body, headers=headers, request=request)
-    Runtime.of(crawler).seed_hosts.add(host_of(seed.url))
+    Runtime.of(crawler).shared(AddressGuard).allow(seed.url)
     assert crawler.engine is not None
     try:
         response = await crawler.engine.download_async(request)

@@ -16,6 +16,7 @@ from scrapy_stormlike.commands.context import Context
 from scrapy_stormlike.commands.indexed import Documents, documents_of, open_documents
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.filtering import current_url_filters
+from scrapy_stormlike.frontier.seeding import recall_secrets
 from scrapy_stormlike.indexers import brake
 from scrapy_stormlike.indexers.base import Ref
 from scrapy_stormlike.indexers.receipts import Receipt
@@ -25,6 +26,7 @@ from scrapy_stormlike.settings.indexing import INDEX_URL
 from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.stores.base import Store
 from scrapy_stormlike.urlfilters import Rejection, UrlFilterChain
+from scrapy_stormlike.urls import redact
 
 _BATCH = 500
 
@@ -48,7 +50,9 @@ class _Report:
         self.urls += len(targets)
         self.documents += sum(len(target.documents) for target in targets)
         self.reasons = dict(Counter(self.reasons) + Counter(target.reason for target in targets))
-        self.examples += [target.row.url for target in targets[: limit - len(self.examples)]]
+        self.examples += [
+            redact(target.row.url) for target in targets[: limit - len(self.examples)]
+        ]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -70,6 +74,7 @@ def run(context: Context, args: argparse.Namespace) -> None:
     report = _Report(args.apply)
     with ExitStack() as stack:
         store = stack.enter_context(context.open_store() if args.apply else context.read_store())
+        recall_secrets(store)
         find = partial(_held, store, host)
         if not args.held:
             ready_made = issubclass(context.spider, StormSpider)

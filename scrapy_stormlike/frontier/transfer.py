@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from scrapy_stormlike.errors import StorageError
 from scrapy_stormlike.frontier.records import is_transient
+from scrapy_stormlike.frontier.seeding import recall_secrets
 from scrapy_stormlike.model import Metadata, Row, Status, iso
 from scrapy_stormlike.stores.base import Store
 from scrapy_stormlike.stores.formats import refuse_newer
@@ -37,6 +38,7 @@ def shown_metadata(metadata: Metadata) -> Metadata:
 
 
 def export_rows(store: Store) -> Iterator[dict[str, Any]]:
+    recall_secrets(store)
     now = store.now()
     for row in store.scan():
         yield {
