@@ -11,7 +11,7 @@ from scrapy.exceptions import NotConfigured
 from scrapy.http.request import NO_CALLBACK
 from twisted.internet.error import DNSLookupError
 
-from scrapy_stormlike.policy.addresses import is_public, opened_by, origin_name
+from scrapy_stormlike.policy.addresses import is_local_name, is_public, opened_by, origin_name
 from scrapy_stormlike.refusals import Refused
 from scrapy_stormlike.runtime import Runtime, current_visit
 from scrapy_stormlike.settings.fetching import ALLOW_PRIVATE
@@ -31,6 +31,11 @@ def is_start(request: Request) -> bool:
     return bool(meta.get("is_start_request")) and not (
         meta.get("depth") or meta.get("redirect_times")
     )
+
+
+def _refusal(url: str, reason: str) -> Refused:
+    advice = f"Seed {origin_name(url)}, or set STORMLIKE_ALLOW_PRIVATE, to crawl it."
+    return Refused("private address", f"{reason}. {advice}")
 
 
 class AddressGuard:
@@ -64,11 +69,7 @@ class AddressGuard:
             return None
         address = await resolve(host)
         if not _is_public(address):
-            raise Refused(
-                "private address",
-                f"{host} has the private address {address}. "
-                f"Seed {origin_name(url)}, or set STORMLIKE_ALLOW_PRIVATE, to crawl it.",
-            )
+            raise _refusal(url, f"{host} has the private address {address}")
         return address
 
 
@@ -91,16 +92,22 @@ class PrivateAddressMiddleware:
         if not request.url.startswith(("http:", "https:", "ftp:")):
             return
         try:
+            await self._check(request)
+        except Refused:
+            assert self._crawler.stats
+            self._crawler.stats.inc_value("stormlike/refused/private_address")
+            raise
+
+    async def _check(self, request: Request) -> None:
+        try:
             if address := await self._guard.check(request.url):
                 self._guard.checked[request] = address
         except DNSLookupError:
             # Behind a proxy, there may be no DNS for the outside.
             if not request.meta.get("proxy"):
                 raise
-        except Refused:
-            assert self._crawler.stats
-            self._crawler.stats.inc_value("stormlike/refused/private_address")
-            raise
+            if is_local_name(host := host_of(request.url)):
+                raise _refusal(request.url, f"{host} is a private network's name") from None
 
     def _opened(self) -> None:
         # Our scheduler knows the seeds of all workers.

@@ -14,6 +14,7 @@ from scrapy_stormlike.model import Row
 from scrapy_stormlike.pipelines.index_writer import IndexWriter
 from scrapy_stormlike.runtime import Runtime, visit_of
 from scrapy_stormlike.settings.indexing import INDEX_URL
+from scrapy_stormlike.urls.redaction import SECRETS
 
 if TYPE_CHECKING:
     from scrapy import Request
@@ -42,6 +43,8 @@ class ReindexMiddleware:
         receipt = Receipt.read(row.url, row.private)
         if receipt.layout != self._layout:
             return False
+        if SECRETS and any(SECRETS.conceal(ref.key) != ref.key for ref in receipt.documents):
+            return False  # It was written before the secret in its URL was known.
         if not (receipt.documents and self._writer.indexer.readable):
             return True
         marks = await self._writer.marks_at_hand(receipt.documents)

@@ -22,13 +22,16 @@ from scrapy.utils.defer import deferred_from_coro
 from scrapy_stormlike._internals.pausing import resume
 from scrapy_stormlike._internals.wire import Arrival, Wiretap
 from scrapy_stormlike.browser import page_rendered
+from scrapy_stormlike.downloadermiddlewares.addresses import is_start
 from scrapy_stormlike.downloadermiddlewares.auth import secret_headers
 from scrapy_stormlike.downloadermiddlewares.contentlimit import TRIMMED_KEY
 from scrapy_stormlike.errors import StorageError
 from scrapy_stormlike.model import Visit
+from scrapy_stormlike.policy import secrets
 from scrapy_stormlike.runtime import Runtime, visit_of
 from scrapy_stormlike.settings.archiving import WARC_DIR, WARC_REVISITS
 from scrapy_stormlike.settings.fetching import CONDITIONAL_GET
+from scrapy_stormlike.urls.redaction import SECRETS
 from scrapy_stormlike.warc import exchanges
 from scrapy_stormlike.warc.archive import Archive
 from scrapy_stormlike.warc.exchanges import Capture, Exchange, HeaderList, Recorder
@@ -143,6 +146,10 @@ class WarcWriter:
     def _record(self, request: Request, response: Response) -> None:
         if not request.url.startswith(("http:", "https:")):
             return
+        if is_start(request):
+            # Without the add-on, nothing else tells the redactor.
+            for name, value in secrets.in_url(request.url):
+                SECRETS.add(name, value)
         if "playwright" in response.flags:
             # The project's own scrapy-playwright handler gives the DOM, not the server's bytes.
             self._record_rendering(response.url, response)

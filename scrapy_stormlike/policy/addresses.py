@@ -4,6 +4,7 @@ from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 
 from scrapy_stormlike.urls import normalize
 
+_LOCAL_SUFFIXES = {"localhost", "localdomain", "local", "internal", "arpa", "lan", "corp", "home"}
 _NAT64 = IPv6Network("64:ff9b::/96")
 _GLOBAL_UNICAST = IPv6Network("2000::/3")
 
@@ -18,6 +19,12 @@ def opened_by(seed: str) -> set[str]:
     """The seed's origin, and the https form of that."""
     origin = origin_name(seed)
     return {origin, origin_name(origin.replace("http://", "https://", 1))}
+
+
+def is_local_name(host: str) -> bool:
+    """Whether only a private network can have this name."""
+    rest, _, suffix = host.rstrip(".").rpartition(".")
+    return not rest or suffix in _LOCAL_SUFFIXES
 
 
 def is_public(address: str) -> bool:

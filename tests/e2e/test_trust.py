@@ -9,7 +9,7 @@ from scrapy_stormlike.model import Row
 from scrapy_stormlike.stores import open_store
 from scrapy_stormlike.urls import url_key
 from scrapy_stormlike.urls.redaction import SECRETS
-from tests.support.fetching import probe, sent, step
+from tests.support.fetching import FAKE_DNS, probe, sent, step
 from tests.support.web import page, redirect
 
 LOGIN = {"user": "u", "password": "hunter2"}
@@ -62,3 +62,13 @@ def test_a_scope_that_was_stored_as_hosts_gets_its_origins_and_secrets_from_the_
             seeds.add(store, [])
             store.delete([url_key(seed)])
     assert "Tz6hb2Nc8v" not in SECRETS.conceal(seed)
+
+
+def test_a_proxy_is_not_asked_for_a_private_networks_name(project, web):
+    proxy = web.site(other="ok")
+    project.write("dns.json", "{}")
+    project.configure(STORMLIKE_ALLOW_PRIVATE=False, STORMLIKE_PROXIES=[proxy.url("")])
+    urls = ["http://seeded/", "http://wiki/", "http://far.example/"]
+    results = probe(project, *urls, prelude=FAKE_DNS)
+    assert proxy.paths() == [urls[0], urls[2]]
+    assert "private network's name" in results[1]["error"]

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scrapy_stormlike.policy import secrets
-from scrapy_stormlike.policy.addresses import opened_by
+from scrapy_stormlike.policy.addresses import is_local_name, opened_by
 from scrapy_stormlike.urls import redact
 from scrapy_stormlike.urls.redaction import Secrets
 
@@ -81,3 +81,8 @@ def test_masks_depend_on_the_salt():
 )
 def test_a_seed_opens_its_origin_and_the_https_form(seed, opened):
     assert opened_by(seed) == opened
+
+
+def test_names_that_only_a_private_network_has():
+    assert all(map(is_local_name, ["wiki", "wiki.", "db.internal", "nas.home.arpa", "a.localhost"]))
+    assert not any(map(is_local_name, ["example.org", "local.example.org"]))
