@@ -10,6 +10,7 @@ import os
 import shutil
 import struct
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -26,6 +27,15 @@ _SPLICE = struct.Struct("<QQ")
 
 def size_of(file: IO[bytes]) -> int:
     return file.seek(0, os.SEEK_END)
+
+
+def check_writable(path: Path) -> None:
+    """Fail at the first item, as Scrapy does, rather than when the file is made."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists():
+        path.open("ab").close()
+    else:
+        tempfile.TemporaryFile(dir=path.parent).close()
 
 
 @contextmanager

@@ -35,6 +35,7 @@ from scrapy_stormlike.urls import redact
 
 _BUFFER_SIZE = 1 << 20
 _ROLL_EVERY = 60.0
+_INTERRUPTIONS = {"shutdown", "stormlike_error"}
 
 
 class FeedGuard:
@@ -54,6 +55,7 @@ class FeedGuard:
         self._keeper = keeper = Keeper(crawler)
         self._feeds, self._writers, self._writing = keeper.feeds, keeper.writers, keeper.writing
         self._roll_at = time.monotonic() + _ROLL_EVERY
+        self._is_ending = False
         runtime.closers.append(self._close)
         runtime.finishers.append(keeper.finish)
         if exporter is None:
@@ -73,12 +75,16 @@ class FeedGuard:
         crawler.signals.disconnect(exporter.item_scraped, signals.item_scraped)
         crawler.signals.connect(self._export, signals.item_scraped)
         crawler.signals.connect(self._prepare, signals.spider_opened)
+        crawler.signals.connect(self._note_closing, signals.spider_closed)
 
     async def _prepare(self) -> None:
         try:
             await self._keeper.open()
         except StorageError as error:
             self._fail(error)
+
+    def _note_closing(self, reason: str) -> None:
+        self._is_ending = reason not in _INTERRUPTIONS
 
     def open(self) -> None:
         """Call once the feeds have their slots, and before the first item."""
@@ -105,6 +111,8 @@ class FeedGuard:
         feed = self._feeds[slot.uri_template]
         with self._writing(slot.uri):
             batch = feed.take_batch(self._keeper.worker, partial(self._name, feed, slot))
+            if feed.is_local:
+                files.check_writable(batch.path)
             writer = self._writer(batch)
             if feed.is_batched:
                 slot.batch_id = batch.number
@@ -223,7 +231,7 @@ class FeedGuard:
         if isinstance(writer, DirectWriter):
             with self._writing(feed.uri):
                 await asyncio.to_thread(files.sync, writer.path)
-        elif not feed.is_deferred:
+        elif self._is_ending or not feed.is_deferred:
             if feed.is_shared:
                 with self._writing(feed.uri):
                     self._keeper.drop_redone(feed)

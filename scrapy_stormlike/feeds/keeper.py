@@ -183,10 +183,10 @@ class Keeper:
         if not left:
             return
         places = ", ".join(sorted({spool["where"] for spool in left.values()}))
-        problem = f"a worker died before it stored its items in the feed {places}"
+        problem = f"a worker did not store its items in the feed {places}"
         if all(spool.get("told") for spool in left.values()):
             assert self._crawler.stats is not None
-            self._crawler.stats.inc_value("stormlike/undone/feed of a dead worker", len(left))
+            self._crawler.stats.inc_value("stormlike/undone/items not in their feed", len(left))
             logger.error("Items are missing: %s.", problem)
             return
         told = {name: spool | {"told": True} for name, spool in left.items()}

@@ -229,7 +229,7 @@ def test_without_the_runs_files_nothing_is_overwritten_or_lost_silently(project,
         kill(project, 30)
         shutil.rmtree(next(project.folder.glob(".scrapy/**/feeds")))
         log = project.run("crawl", "own", code=1).log
-    assert "died before it stored its items in the feed" in log and "out/new.json" in log
+    assert "did not store its items in the feed" in log and "out/new.json" in log
     for found in (project.folder.glob("out/*.json"), tmp_path.glob("remote/*")):
         assert numbers(*found) == ALL - Counter(range(22, 31))
     assert len((project.folder / "out/new.csv").read_text().split("caf")) == SIZE + 1

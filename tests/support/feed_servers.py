@@ -38,6 +38,7 @@ def ftp_server(folder):
 def s3_server():
     """Has the bucket `feeds`. Yields Scrapy's settings for it, and a client."""
     import boto3
+    from moto.backends import get_backend
     from moto.server import ThreadedMotoServer
 
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
@@ -52,3 +53,4 @@ def s3_server():
         yield {"AWS_ENDPOINT_URL": url, "AWS_REGION_NAME": "us-east-1", **keys}, client
     finally:
         server.stop()
+        get_backend("s3").reset()  # It outlasts the server.
