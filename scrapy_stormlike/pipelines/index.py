@@ -7,6 +7,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -59,6 +60,8 @@ class IndexPipeline(ChangePipeline):
         self._writer = self._runtime.shared(IndexWriter)
         self._brake = Brake(crawler.settings)
         self._braked: set[str] = set()
+        self._well: set[str] = set()
+        """Hosts that have given a good page, and have not lost a seed since."""
         self._updates: dict[Visit, _Update] = {}
         self._untracked: WeakKeyDictionary[Response, Harvest] = WeakKeyDictionary()
         self._clock: asyncio.Task[None] | None = None
@@ -152,6 +155,11 @@ class IndexPipeline(ChangePipeline):
         super()._spill(harvest)
 
     def _accept(self, visit: Visit, harvest: Harvest) -> None:
+        assert visit.row is not None
+        if visit.http_status == 304 or any(d.wanted for d in harvest.drafts.values()):
+            self._well.add(visit.row.host)
+        elif harvest.gone and visit.private.get("seed"):
+            self._well.discard(visit.row.host)
         if not (harvest.drafts or harvest.complete):
             return
         receipt = Receipt.read(visit.url, visit.private)
@@ -218,7 +226,10 @@ class IndexPipeline(ChangePipeline):
 
     async def _ask_brake(self, host: str, losses: list[Loss]) -> int:
         assert self._runtime.store is not None
-        return await self._runtime.store.attempt(lambda s: self._brake.admit(s, host, losses))
+        admit = partial(
+            self._brake.admit, host=host, losses=losses, answers_well=host in self._well
+        )
+        return await self._runtime.store.attempt(admit)
 
     def _hold(self, host: str, update: _Update) -> None:
         self._report_brake(host)
