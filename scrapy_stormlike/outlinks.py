@@ -8,6 +8,7 @@ from scrapy_stormlike.frontier.seeding import SeedHosts
 from scrapy_stormlike.model import Metadata, Outlink
 from scrapy_stormlike.parsing import Page
 from scrapy_stormlike.policy.metadata import MetadataRules, depth_of, whole_number
+from scrapy_stormlike.policy.secrets import for_its_site
 from scrapy_stormlike.settings.crawl import SCOPE
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.urlfilters import Rejection, UrlFilterChain, sets_own_scope
@@ -59,6 +60,7 @@ class Outlinks:
         return Rejection("DEPTH_LIMIT") if 0 < self._max_depth <= depth_of(source) else None
 
     def _judge(self, url: str, source_url: str, source: Metadata) -> str | Rejection:
+        url = for_its_site(url)
         verdict = self.out_of_scope(url)
         if verdict is None:
             kept = self._chain.apply(url, source_url, source)

@@ -23,10 +23,12 @@ from scrapy_stormlike.downloadermiddlewares.contentlimit import TRIMMED_KEY
 from scrapy_stormlike.errors import ParseError
 from scrapy_stormlike.filtering import url_filters
 from scrapy_stormlike.frontier.link import StoreLink
+from scrapy_stormlike.frontier.seeding import recall_secrets
 from scrapy_stormlike.model import Metadata
 from scrapy_stormlike.runtime import METADATA_KEY, Runtime
 from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.urls import redact, url_key
+from scrapy_stormlike.urls.redaction import SECRETS
 from scrapy_stormlike.warc.reading import Entry, load
 
 logger = logging.getLogger(__name__)
@@ -113,10 +115,11 @@ class ReplaySpider(StormSpider):
         crawler.signals.connect(self._dropped, signals.item_dropped)
         crawler.signals.connect(self._failed, signals.item_error)
         crawler.signals.connect(self._failed, signals.spider_error)
+        await self.store.attempt(recall_secrets)
         chain = Runtime.of(crawler).shared(url_filters)
         for start in range(0, len(self.entries), _BATCH):
             batch = self.entries[start : start + _BATCH]
-            keys = [url_key(entry.url) for entry in batch]
+            keys = [url_key(SECRETS.reveal(entry.url)) for entry in batch]
             rows = await self.store.attempt(methodcaller("get", keys))
             for entry, row in zip(batch, map(rows.get, keys), strict=True):
                 metadata = (row.metadata if row else {}) | (entry.metadata or {})

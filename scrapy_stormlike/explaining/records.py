@@ -27,6 +27,7 @@ from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.stores.base import Store
 from scrapy_stormlike.urlfilters import Rejection
 from scrapy_stormlike.urls import canonical, domain_of, host_of, normalize, redact, url_key
+from scrapy_stormlike.urls.redaction import SECRETS
 
 _LONGEST_URL = 16_000
 _MOST_SCANNED = 20_000
@@ -104,7 +105,7 @@ class Explainer:
         return f"https://[{nearest}]/#seed" if ":" in nearest else f"https://{nearest}/#seed"
 
     def _find(self, urls: list[str]) -> Row | None:
-        keys = [url_key(url) for url in urls]
+        keys = [url_key(SECRETS.reveal(url)) for url in urls]
         rows = self._store.get(set(keys))
         if rows or self._ready_made or not (queue := self._queue_of(urls[-1])):
             return next((rows[key] for key in keys if key in rows), None)
