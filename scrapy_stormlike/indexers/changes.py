@@ -36,6 +36,8 @@ class Harvest:
     complete: bool = False
     """The verdict that the page has no other documents than these."""
     gone: bool = False
+    doubted: bool = False
+    """The page came back empty, which is believed only when it does so again."""
     change: Literal["new", "changed", "gone"] | None = None
     _nameless: int = 0
 
@@ -104,7 +106,7 @@ def _compare(visit: Visit, harvest: Harvest, before: _Content | None, layout: st
         # One empty answer is more likely a fault than news. A 304 must not vouch for it.
         visit.private[_KEY] = list(before._replace(state="doubted"))
         visit.private.pop(VALIDATORS, None)
-        harvest.drafts = {}
+        harvest.drafts, harvest.doubted = {}, True
         return
 
     harvest.complete = not harvest.partial

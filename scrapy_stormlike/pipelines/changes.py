@@ -115,6 +115,7 @@ class ChangePipeline:
                     message = f"it gave more than {MAX_ITEMS:,} items, which cannot be tracked"
                     visit.fail(limits.ITEMS, message, recheck=True)
             judge(visit, harvest, self._mapping.layout)
+            self._count("skipped/empty page in place of a full one", harvest.doubted)
             self._accept(visit, harvest)
 
     def _accept(self, visit: Visit, harvest: Harvest) -> None:

@@ -92,8 +92,8 @@ BROWSER_WAIT_UNTIL = Setting(
     "BROWSER_WAIT_UNTIL",
     choice("domcontentloaded", "load", "networkidle"),
     "networkidle",
-    "When a page counts as loaded. One whose network never rests is taken as it stands at the "
-    "timeout.",
+    "When a page counts as loaded. One whose network never rests fails at the timeout, or is "
+    "taken as it stands if you set that.",
 )
 BROWSER_TIMEOUT = Setting(
     "BROWSER_TIMEOUT",

@@ -153,6 +153,19 @@ def test_default_limits_fail_the_page_and_keep_its_document(project, site):
     assert "failed: link limit (it has more than 20 links, which is STORMLIKE_MAX" in explained
 
 
+def test_what_gives_no_text_is_counted(project, site):
+    site.pages |= {"/": page("/emptied", "/data", "/scan"), "/scan": pdf("")}
+    site.pages["/data"] = Reply("{}", headers={"Content-Type": "application/json"})
+    crawl(project)
+    site.pages["/emptied"] = page()
+    project.command("requeue", "--all")
+    log = crawl(project)
+    assert "'stormlike/skipped/empty page in place of a full one': 1" in log
+    assert "'stormlike/skipped/type that is not parsed': 1" in log
+    assert "'stormlike/cut/file without text': 1" in log
+    assert texts(project, site)["/emptied"] == "leaf"
+
+
 def test_a_failure_is_tried_again_once_a_limit_has_changed(project, site):
     project.spiders(SPIDERS.format(url=site.url()) + LOW_DEFAULTS)
     long_link = "/long?" + "q" * 2100
