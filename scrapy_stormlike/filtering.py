@@ -12,7 +12,7 @@ from scrapy_stormlike.errors import StormlikeError
 from scrapy_stormlike.rules.base import RuleFile
 from scrapy_stormlike.runtime import Runtime
 from scrapy_stormlike.settings.declare import Source
-from scrapy_stormlike.urlfilters import Rejection, UrlFilterChain
+from scrapy_stormlike.urlfilters import Rejection, RepetitionFilter, UrlFilterChain
 from scrapy_stormlike.urls import redact
 
 if TYPE_CHECKING:
@@ -95,6 +95,10 @@ class _RejectionCounter:
         self._crawler.stats.inc_value(name)
         if rejection.filter == "URLLENGTH_LIMIT":
             self._crawler.stats.inc_value(f"stormlike/skipped/{limits.URL_LENGTH}")
+        elif rejection.failed:
+            self._crawler.stats.inc_value("stormlike/skipped/link on which a URL filter failed")
+        elif rejection.filter == RepetitionFilter.__name__:
+            self._crawler.stats.inc_value("stormlike/skipped/link with a repeating path")
 
     def _name(self, url: str, rejection: Rejection) -> str:
         name = f"stormlike/filtered/{rejection.filter}"

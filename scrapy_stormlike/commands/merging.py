@@ -13,7 +13,7 @@ from scrapy_stormlike.frontier.records import Profile, read_profile, write_profi
 from scrapy_stormlike.indexers import open_indexer
 from scrapy_stormlike.indexers.base import Indexer, Ref
 from scrapy_stormlike.indexers.claims import Mark
-from scrapy_stormlike.indexers.receipts import Receipt
+from scrapy_stormlike.indexers.receipts import Receipt, owed
 from scrapy_stormlike.model import Row, Status
 from scrapy_stormlike.policy.transitions import requeued
 from scrapy_stormlike.scheduler.reports import store_place
@@ -57,9 +57,7 @@ class IndexCheck:
         self._indexer, self._has_index = indexer, has_index
 
     def _wanted(self, row: Row) -> dict[Ref, str]:
-        receipt = Receipt.read(row.url, row.private)
-        never_indexed = row.status is Status.FETCHED and not (receipt.layout or receipt.documents)
-        return {Ref("", row.url): ""} if never_indexed and self._has_index else receipt.documents
+        return owed(row) if self._has_index else Receipt.read(row.url, row.private).documents
 
     def mend(self, rows: list[Row]) -> set[str]:
         """Change `rows` in place, and return the keys of those that lack a document."""

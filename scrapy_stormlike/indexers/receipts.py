@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from scrapy_stormlike.indexers.base import Indexer, Ref
-from scrapy_stormlike.model import Row
+from scrapy_stormlike.model import Row, Status
 
 _KEY = "index"
 
@@ -36,6 +36,15 @@ class Receipt:
             [ref.suffix, "" if ref.key == url else ref.key, fields_digest, int(ref in held)]
             for ref, fields_digest in self.documents.items()
         ]
+
+
+def owed(row: Row) -> dict[Ref, str]:
+    """What an index should hold of the row, with digests. A page that met none owes itself."""
+    receipt = Receipt.read(row.url, row.private)
+    never_indexed = row.status is Status.FETCHED and not (receipt.layout or receipt.documents)
+    return (
+        {Ref("", row.url): ""} if never_indexed and "part" not in row.private else receipt.documents
+    )
 
 
 def look_up(indexer: Indexer, row: Row) -> dict[Ref, bool]:
