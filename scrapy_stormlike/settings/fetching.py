@@ -113,7 +113,7 @@ ALLOW_PRIVATE = Setting(
     "ALLOW_PRIVATE",
     boolean,
     True,
-    "Follow links to loopback and private addresses. Hosts that you seeded are always allowed.",
+    "Follow links to loopback and private addresses. Origins that you seeded are always allowed.",
     storm_default=False,
 )
 METADATA_COOKIES = Setting(
