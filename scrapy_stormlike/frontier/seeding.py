@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 from scrapy_stormlike.frontier.secrets import SALT
+from scrapy_stormlike.frontier.start_scope import Sites
 from scrapy_stormlike.model import Metadata, Outlink, Row
 from scrapy_stormlike.policy import secrets
 from scrapy_stormlike.policy.addresses import opened_by, origin_name
@@ -77,6 +78,10 @@ class SeedHosts:
         self.domains: set[str] = set()
         self.origins: set[str] = set()
         """Where a private address may be reached."""
+        self.named = Sites()
+        """Those that this process was started with."""
+        self.named_by_any = Sites()
+        """Those that any process was, as opposed to injected ones."""
         self._version: object = None
         self._chunks: set[str] = set()
         self._stored: set[str] = set()
@@ -85,6 +90,7 @@ class SeedHosts:
 
     def expect(self, url: str) -> None:
         """Count a seed at once. It is stored with the seed's row."""
+        self.named.update([host_of(url)])
         if (origin := origin_name(url)) not in self.origins:
             self._note_origins([origin])
         _learn(_secrets_of(url, {}))
@@ -126,7 +132,8 @@ class SeedHosts:
         origins -= self._stored
         found -= self._stored_secrets
         if origins or found:
-            chunk = {"origins": sorted(origins), "secrets": sorted(found)}
+            named = sorted(self.named.hosts.intersection(map(host_of, origins)))
+            chunk = {"origins": sorted(origins), "secrets": sorted(found), "named": named}
             name = digest(SECRETS.salt, repr(chunk))
             store.put_values({_SCOPE + name: chunk})
             store.put_values({_SCOPE_VERSION: name})
@@ -141,6 +148,7 @@ class SeedHosts:
         found = set(map(tuple, chunk["secrets"]))
         _learn(found)
         self._note_origins(chunk["origins"])
+        self.named_by_any.update(chunk.get("named", ()))
         self._stored.update(chunk["origins"])
         self._stored_secrets.update(found)
 
