@@ -55,7 +55,7 @@ class AddressGuard:
     def _is_seeded(self, url: str, host: str) -> bool:
         if (frontier := self._runtime.frontier) is not None:
             return host in frontier.seeds.hosts and origin_name(url) in frontier.seeds.origins
-        return host in self._runtime.seed_hosts or origin_name(url) in self._seeded
+        return origin_name(url) in self._seeded
 
     async def check(self, url: str) -> str | None:
         """The public address of `url`, or None if it needs no check.

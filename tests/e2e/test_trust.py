@@ -72,3 +72,11 @@ def test_a_proxy_is_not_asked_for_a_private_networks_name(project, web):
     results = probe(project, *urls, prelude=FAKE_DNS)
     assert proxy.paths() == [urls[0], urls[2]]
     assert "private network's name" in results[1]["error"]
+
+
+def test_the_crawl_command_opens_no_console(project, web):
+    del project.settings["TELNETCONSOLE_ENABLED"], project.settings["REMOTE_CONTROL_ENABLED"]
+    project.configure()
+    log = project.command("crawl", web.site(other="ok").url(), LOG_LEVEL="INFO").log
+    assert "corestats.CoreStats" in log
+    assert "TelnetConsole" not in log and "RemoteControl" not in log
