@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-import time
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -33,8 +33,10 @@ from scrapy_stormlike.runtime import Runtime
 from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.urls import redact
 
+logger = logging.getLogger(__name__)
+
 _BUFFER_SIZE = 1 << 20
-_ROLL_EVERY = 60.0
+_TEND_EVERY = 60.0
 _INTERRUPTIONS = {"shutdown", "stormlike_error"}
 
 
@@ -54,7 +56,9 @@ class FeedGuard:
         self._run = runtime.run
         self._keeper = keeper = Keeper(crawler)
         self._feeds, self._writers, self._writing = keeper.feeds, keeper.writers, keeper.writing
-        self._roll_at = time.monotonic() + _ROLL_EVERY
+        self._failed: list[Batch] = []
+        self._closing = asyncio.Event()
+        self._tending: asyncio.Task[None] | None = None
         self._is_ending = False
         runtime.closers.append(self._close)
         runtime.finishers.append(keeper.finish)
@@ -82,9 +86,12 @@ class FeedGuard:
             await self._keeper.open()
         except StorageError as error:
             self._fail(error)
+        if self._run.continuous:
+            self._tending = asyncio.create_task(self._tend())
 
     def _note_closing(self, reason: str) -> None:
         self._is_ending = reason not in _INTERRUPTIONS
+        self._closing.set()
 
     def open(self) -> None:
         """Call once the feeds have their slots, and before the first item."""
@@ -213,21 +220,35 @@ class FeedGuard:
             if is_stream and slot.file is not None and not slot.file.closed:
                 with self._writing(slot.uri):
                     slot.file.flush()
-        if self._run.continuous and time.monotonic() > self._roll_at:
-            self._roll_at = time.monotonic() + _ROLL_EVERY
-            for writer in list(self._writers):
+
+    async def _tend(self) -> None:
+        """A continuous run cannot leave its spools until it closes."""
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._closing.wait(), _TEND_EVERY)
+                return
+            due = list(self._failed)
+            for writer in self._writers:
                 feed = writer.batch.feed
                 if isinstance(writer, SpoolWriter) and feed.is_rolled and feed.is_local:
                     writer.next_part()
-                    with self._writing(feed.uri):
-                        await self._keeper.courier.deliver(writer.batch)
+                    due.append(writer.batch)
+            for batch in due:
+                uri = redact(batch.feed.uri)
+                try:
+                    await self._keeper.courier.deliver(batch)
+                except Exception as error:
+                    logger.warning("The feed %s waits in its spool: %s", uri, error)
+                    continue
+                if batch.feed.is_batched and batch in self._failed:
+                    self._failed.remove(batch)
+                    batch.forget()
 
     async def _store(self, writer: Writer) -> None:
         batch, feed = writer.batch, writer.batch.feed
         with self._writing(feed.uri):
             writer.close()
         self._writers.remove(writer)
-        # A failed upload stays in its spool, and is tried again on closing.
         if isinstance(writer, DirectWriter):
             with self._writing(feed.uri):
                 await asyncio.to_thread(files.sync, writer.path)
@@ -235,12 +256,19 @@ class FeedGuard:
             if feed.is_shared:
                 with self._writing(feed.uri):
                     self._keeper.drop_redone(feed)
-            await self._keeper.courier.deliver(batch)
+            try:
+                await self._keeper.courier.deliver(batch)
+            except Exception:
+                # Scrapy logs it. It stays in its spool, to be tried again on closing or sooner.
+                self._failed.append(batch)
+                raise
         if self._run.continuous and not feed.is_shared:
             batch.forget()
 
     async def _close(self) -> None:
         try:
+            if self._tending is not None:
+                await self._tending
             await self.flush()
             await self._keeper.settle()
         finally:

@@ -14,6 +14,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from scrapy_stormlike.feeds import files
 from tests.support.feed_servers import ftp_server, s3_server
 from tests.support.project import wait_for
 from tests.support.sites import Gate
@@ -247,17 +248,31 @@ def test_a_failed_upload_keeps_the_run_from_ending(project, site, tmp_path):
     assert set(site.counts().values()) == {1}
 
 
-def test_a_continuous_crawl_empties_its_spools(project, site):
-    feeds = {
-        uri: FEEDS[uri]
-        for uri in ("out/add.jsonl", "out/add.csv.bz2", "out/id-%(batch_id)02d.json")
-    }
-    project.configure(FEEDS=feeds | TIMED, STORMLIKE_CONTINUOUS=True)
-    kill(project, 20)
-    process = project.start("crawl", "own")
-    wait_for(lambda: (project.folder / "out/add.jsonl").read_bytes().count(b"\n") == SIZE)
-    process.stop()
-    assert_whole(project.folder / "out", feeds | TIMED)
+def test_a_continuous_crawl_empties_its_spools(project, site, tmp_path):
+    names = ("out/add.jsonl", "out/add.csv.bz2", "out/id-%(batch_id)02d.json")
+    feeds = {uri: FEEDS[uri] for uri in names} | TIMED
+    project.write(
+        "bot/__init__.py", "from scrapy_stormlike.feeds import guard as g; g._TEND_EVERY = 0.1"
+    )
+    out, remote = project.folder / "out", tmp_path / "remote"
+
+    def is_rolled():
+        with files.locked(out / "add.csv.bz2"):
+            return numbers(out / "add.csv.bz2") == ALL
+
+    with ftp_server(remote) as ftp:
+        uploads = {f"{ftp}/up-%(batch_id)d.xml": {"format": "xml", "batch_item_count": 7}}
+        project.configure(FEEDS=feeds | uploads, STORMLIKE_CONTINUOUS=True)
+        kill(project, 20)
+        (remote / "up-4.xml").mkdir()
+        process = project.start("crawl", "own")
+        wait_for(lambda: "waits in its spool" in process.log)
+        (remote / "up-4.xml").rmdir()
+        wait_for((remote / "up-4.xml").exists)
+        wait_for(is_rolled)
+        process.stop()
+    assert_whole(out, feeds)
+    assert_whole(remote, uploads)
     left = {path.suffix for path in project.folder.glob(".scrapy/**/feeds/**/*")}
     assert ".json" in left and not left & {".part", ".ledger"}
 
