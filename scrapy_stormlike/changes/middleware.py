@@ -147,6 +147,9 @@ class ChangesMiddleware:
 
     async def _item_scraped(self, item: Any) -> None:
         visit = current_visit.get()
+        if visit is not None and (cut := visit.failing_cut):
+            self._skip("item of a page that was cut", visit, cut.message)
+            return
         try:
             values = plain(item)
             key, text = key_of(values, self._fields), json.dumps(values)
@@ -197,7 +200,7 @@ class ChangesMiddleware:
         elif visit.http_status == 304:
             if visit.row is not None and visit.row.key != url_key(visit.url):
                 self._facts.add(_HIDDEN_ROWS)
-        elif at:
+        elif at and not visit.failing_cut:
             visit.private[READ] = at
 
     def _item_failed(self) -> None:
