@@ -84,6 +84,8 @@ class Runtime:
         """Set together with `store`."""
         self.frontier: Frontier | None = None
         self.seed_hosts: set[str] = set()
+        self.arguments: dict[str, Any] | None = None
+        """The spider's. Set by the add-on, unless this is a one-off such as `scrapy shell`."""
         self.crawl = ""
         self.worker = ""
         self.visit_listeners: list[Callable[[Visit], None]] = []

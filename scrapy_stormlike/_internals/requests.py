@@ -1,4 +1,4 @@
-"""Changing a request's body in place, which keeps the identity that its visit is tied to."""
+"""Changing a request in place, which keeps the identity that its visit is tied to."""
 
 from scrapy import Request
 
@@ -9,3 +9,8 @@ require(Request("data:,"), "_set_body")
 
 def set_body(request: Request, body: bytes) -> None:
     request._set_body(body)
+
+
+def keep_out_of_http_cache(request: Request) -> None:
+    """For this response only. `dont_cache` would pass on to the request's retries."""
+    request.meta["_dont_cache"] = True

@@ -42,12 +42,12 @@ def spider_arguments(crawler: Crawler) -> dict[str, Any] | None:
     return None
 
 
-def exit_with_failure() -> None:
+def exit_with_failure(status: int = 1) -> None:
     """Scrapy's commands exit with 0 whatever closed the spider."""
     owners = (frame.f_locals.get("self") for frame in _callers() if frame.f_code.co_name == "run")
     for owner in owners:
         if isinstance(owner, ScrapyCommand):
-            owner.exitcode = 1
+            owner.exitcode = status if owner.exitcode != 1 else 1
 
 
 @contextmanager

@@ -13,7 +13,6 @@ from scrapy_stormlike._internals.startup import (
 )
 from scrapy_stormlike.addon import scheduling
 from scrapy_stormlike.addon.wiring import suggest
-from scrapy_stormlike.identity import crawl_name
 from scrapy_stormlike.runtime import Runtime
 from scrapy_stormlike.settings.crawl import CONF
 from scrapy_stormlike.spider import StormSpider
@@ -63,5 +62,4 @@ class Addon:
         configure(settings, spider, keep=is_crawl)
         if is_crawl:
             scheduling.install_scheduler(settings, issubclass(spider, StormSpider))
-            name = (crawler.spider or spider).name
-            Runtime.of(crawler).crawl = crawl_name(settings, name, spider_arguments(crawler) or {})
+            Runtime.of(crawler).arguments = spider_arguments(crawler) or {}

@@ -44,7 +44,7 @@ class ConfReport:
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
-        if Runtime.of(crawler).crawl:
+        if Runtime.of(crawler).arguments is not None:
             ready_made = issubclass(crawler.spidercls, StormSpider)
             notices = _translate(crawler.settings, ready_made).notices
             if lines := [f"\n  {', '.join(keys)}\n      {why}" for why, keys in notices.items()]:

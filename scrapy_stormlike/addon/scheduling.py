@@ -5,18 +5,14 @@ import logging
 from scrapy.settings import BaseSettings, default_settings
 from scrapy.utils.misc import load_object
 
-from scrapy_stormlike.addon.wiring import add_component, set_by_user, suggest
+from scrapy_stormlike.addon.wiring import add_component, suggest
 from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike.settings.crawl import MODE
 
 logger = logging.getLogger(__name__)
 
 _SCHEDULER = "scrapy_stormlike.scheduler.Scheduler"
 _MIDDLEWARES = "scrapy_stormlike.downloadermiddlewares"
-_PLAIN_DUPEFILTERS = (
-    "scrapy.dupefilters.BaseDupeFilter",
-    "scrapy.dupefilters.RFPDupeFilter",
-    "scrapy_redis.dupefilter.RFPDupeFilter",
-)
 
 
 def install(settings: BaseSettings, ready_made: bool) -> None:
@@ -25,9 +21,9 @@ def install(settings: BaseSettings, ready_made: bool) -> None:
         suggest(settings, "DOWNLOAD_DELAY_JITTER", 0)
     else:
         suggest(settings, "RANDOMIZE_DOWNLOAD_DELAY", False)
-    # Scrapy starts this many tasks for every response, whatever it yields.
-    suggest(settings, "CONCURRENT_ITEMS", 1 if ready_made else 8)
     if ready_made:
+        # Scrapy starts this many tasks for every response, whatever it yields.
+        suggest(settings, "CONCURRENT_ITEMS", 1)
         suggest(settings, "ROBOTSTXT_OBEY", True)
         suggest(settings, "DOWNLOAD_DELAY", 1)
         suggest(settings, "CONCURRENT_REQUESTS_PER_DOMAIN", 1)
@@ -37,9 +33,8 @@ def install(settings: BaseSettings, ready_made: bool) -> None:
     add_component(settings, "EXTENSIONS", "scrapy_stormlike.extensions.garbage.GarbageTuner", 0)
     group = "DOWNLOADER_MIDDLEWARES"
     add_component(settings, group, f"{_MIDDLEWARES}.pause.PauseMiddleware", 560)
-    # After the cache, whose answers need no delay. Else before the stats, which count as sent.
-    order = 950 if settings.getbool("HTTPCACHE_ENABLED") else 840
-    add_component(settings, group, f"{_MIDDLEWARES}.politeness.PolitenessMiddleware", order)
+    # Behind every other, since any of them may answer a request or choose its download slot.
+    add_component(settings, group, f"{_MIDDLEWARES}.politeness.PolitenessMiddleware", 100_000)
 
 
 def install_scheduler(settings: BaseSettings, ready_made: bool) -> None:
@@ -55,12 +50,6 @@ def install_scheduler(settings: BaseSettings, ready_made: bool) -> None:
             problem,
         )
         return
-    dupefilter = settings["DUPEFILTER_CLASS"]
-    if isinstance(dupefilter, type):
-        dupefilter = f"{dupefilter.__module__}.{dupefilter.__name__}"
-    if set_by_user(settings, "DUPEFILTER_CLASS") and dupefilter not in _PLAIN_DUPEFILTERS:
-        logger.warning(
-            "DUPEFILTER_CLASS = %r is not used, since the status store finds duplicates. Set "
-            "REQUEST_FINGERPRINTER_CLASS to say which requests are the same.",
-            dupefilter,
-        )
+    path = f"{_MIDDLEWARES}.journal.JournalMiddleware"
+    if not ready_made or MODE(settings) == "batch":
+        add_component(settings, "DOWNLOADER_MIDDLEWARES", path, 99_000)

@@ -16,7 +16,7 @@ from scrapy_stormlike.commands.workers import is_worker, stop_with_supervisor, s
 from scrapy_stormlike.errors import ConfigError, StormlikeError
 from scrapy_stormlike.frontier.overview import overview
 from scrapy_stormlike.identity import status_url
-from scrapy_stormlike.scheduler import FAILED
+from scrapy_stormlike.scheduler.ending import FAILED
 from scrapy_stormlike.seeds import find_sources, read_seeds
 from scrapy_stormlike.settings.crawl import CONTINUOUS, CRAWL
 from scrapy_stormlike.settings.indexing import INDEX_URL

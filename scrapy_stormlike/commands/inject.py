@@ -7,7 +7,7 @@ import sys
 from scrapy_stormlike.batching import batches
 from scrapy_stormlike.commands.context import Context
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.frontier.records import read_run
+from scrapy_stormlike.frontier.records import INJECTED, read_run
 from scrapy_stormlike.frontier.seeding import SeedHosts, name_queues, quick_queue_namer, seed_row
 from scrapy_stormlike.frontier.writes import write_discoveries
 from scrapy_stormlike.policy.transitions import Transitions
@@ -40,7 +40,8 @@ def run(context: Context, args: argparse.Namespace) -> None:
         for seeds in batches(read_seeds(sources, skip), _BATCH):
             new = [seed_row(seed, queue_of(seed.url), transitions, schedule) for seed in seeds]
             name_queues(new)
-            scope.add(store, {seed.url[: seed.url.index("/", 8)] for seed in seeds})
+            store.put_values({INJECTED: store.now()})
+            scope.add(store, new)
             added, _ = write_discoveries(
                 store, {row.key: row for row in new}, transitions, schedule
             )

@@ -7,6 +7,7 @@ from typing import Any
 from scrapy_stormlike.commands.context import Context
 from scrapy_stormlike.explaining.wording import when
 from scrapy_stormlike.frontier.overview import overview
+from scrapy_stormlike.frontier.report import Report
 from scrapy_stormlike.phrases import counted
 
 
@@ -16,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(context: Context, args: argparse.Namespace) -> None:
     context.require_stored()
-    with context.open_store() as store:
+    with context.read_store() as store:
         state = {"crawl": context.crawl, **overview(store, max(1, args.hosts))}
     context.report(state, lambda: _lines(state))
 
@@ -25,9 +26,10 @@ def _run_line(state: dict[str, Any]) -> str:
     run = state["run"]
     if not run["number"]:
         return "not started"
+    kind = "continuous run" if run["continuous"] else f"{run['mode']} run"
     if run["ended"]:
-        return f"run {run['number']} ended {when(run['ended'])}"
-    kind = "continuous run" if run["continuous"] else "run"
+        outcome = f": {run['report']['outcome']}" if run["report"] else ""
+        return f"{kind} {run['number']} ended {when(run['ended'])}{outcome}"
     how = "under way" if state["workers"] else "stopped, and resumes at the next start"
     return f"{kind} {run['number']}, begun {when(run['started'])}, is {how}"
 
@@ -42,6 +44,8 @@ def _host_line(host: dict[str, Any]) -> str:
 
 def _lines(state: dict[str, Any]) -> Iterator[str]:
     yield f"{state['crawl']}: {_run_line(state)}"
+    if report := state["run"]["report"]:
+        yield from (f"  {line}" for line in Report.load(report).lines())
     yield f"\nURLs: {state['total']:,}"
     yield from (f"  {count:>11,}  {status}" for status, count in state["counts"].items())
     later = f", the next at {when(state['next_due'])}" if state["next_due"] else ""

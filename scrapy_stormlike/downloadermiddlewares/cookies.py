@@ -17,7 +17,7 @@ from scrapy.downloadermiddlewares import cookies as scrapy_cookies
 from scrapy.http.cookies import potential_domain_matches
 
 from scrapy_stormlike._internals.cookies import cookies_of, is_unused
-from scrapy_stormlike.frontier.cookies import Changes, Record, Records, exchange, key_of
+from scrapy_stormlike.frontier.cookies import PREFIX, Changes, Record, Records, exchange, key_of
 from scrapy_stormlike.runtime import Runtime, visit_of
 from scrapy_stormlike.urls import digest, domain_of, host_of
 
@@ -109,7 +109,7 @@ class CookiesMiddleware(scrapy_cookies.CookiesMiddleware):
         host = host_of(request.url)
         jar, domain = key = request.meta.get("cookiejar"), domain_of(host, private=True)
         if (site := self._sites.get(key)) is None:
-            site = self._sites[key] = _Site(jar, f"cookies/{digest(repr(jar), domain)}")
+            site = self._sites[key] = _Site(jar, PREFIX + digest(repr(jar), domain))
         self._sites.move_to_end(key)
         if host not in site.leases:
             site.leases[host] = 0

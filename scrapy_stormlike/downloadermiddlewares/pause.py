@@ -6,7 +6,10 @@ import logging
 import time
 from typing import TYPE_CHECKING, Self
 
+from scrapy.utils.response import response_status_message
+
 from scrapy_stormlike.downloadermiddlewares.politeness import Politeness
+from scrapy_stormlike.frontier.queues import Ticket
 from scrapy_stormlike.policy.pacing import LONG_PAUSE, retry_after
 from scrapy_stormlike.refusals import Postponed
 from scrapy_stormlike.runtime import Runtime, visit_of
@@ -22,6 +25,8 @@ logger = logging.getLogger(__name__)
 PAUSES_KEY = "stormlike_pauses"
 
 _FREE_PAUSES = 3
+_MOST_STRIKES = 41
+_MOST_STRIKES_IN_BATCH = 6
 _CODES = frozenset({429, 503})
 
 
@@ -38,7 +43,7 @@ class PauseMiddleware:
         return cls(crawler)
 
     def process_response(self, request: Request, response: Response) -> Request | Response:
-        pace = self._politeness.pace_of(request)
+        pace, visit = self._politeness.pace_of(request), visit_of(request)
         if response.status not in _CODES or "cached" in response.flags:
             pace.strikes = 0
             return response
@@ -48,22 +53,36 @@ class PauseMiddleware:
         )
         asked = retry_after(header, date, time.time())
         is_wanted = self._is_wanted(request, response.status)
+        pauses = request.meta.get(PAUSES_KEY, 0)
         if asked is not None or not is_wanted:
-            reason = f"HTTP {response.status}"
-            seconds = self._politeness.pacer.back_off(pace, asked, time.monotonic(), reason)
+            reason, most = f"HTTP {response.status}", self._most_strikes(response.status, pauses)
+            seconds = self._politeness.pacer.back_off(pace, asked, time.monotonic(), reason, most)
             level = logging.WARNING if seconds > LONG_PAUSE else logging.INFO
             logger.log(
                 level, "Pausing %s for %.0f s after %s.", host_of(request.url), seconds, reason
             )
-            assert self._crawler.stats is not None
-            self._crawler.stats.inc_value("stormlike/pauses")
-        pauses = request.meta.get(PAUSES_KEY, 0)
+            self._count("stormlike/pauses")
         if is_wanted or pauses >= _FREE_PAUSES:
             return response
         request.meta[PAUSES_KEY] = pauses + 1
-        if visit_of(request).row is not None:
+        self._count("retry/count")
+        self._count(f"retry/reason_count/{response_status_message(response.status)}")
+        if isinstance(visit, Ticket) and not (visit.solo or visit.in_memory):
             raise Postponed(f"HTTP {response.status}", last=True)
         return request.replace(dont_filter=True, priority=request.priority - 1)
+
+    def _most_strikes(self, status: int, pauses: int) -> int:
+        """A batch run must get through its retries, where an incremental one can come back."""
+        if self._politeness.pacer.parks:
+            return _MOST_STRIKES
+        if pauses >= _FREE_PAUSES:
+            return 1
+        # A 503 often speaks of one page, and a 429 always of the host.
+        return pauses + 1 if status == 503 else _MOST_STRIKES_IN_BATCH
+
+    def _count(self, name: str) -> None:
+        assert self._crawler.stats is not None
+        self._crawler.stats.inc_value(name)
 
     def _is_wanted(self, request: Request, status: int) -> bool:
         """Whether the spider has asked to deal with such an answer itself."""

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import time
+from collections import Counter, deque
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
 from scrapy import signals
 from scrapy.exceptions import IgnoreRequest
 
-from scrapy_stormlike._internals.engine import download_slot, is_closing
+from scrapy_stormlike._internals.engine import discount_downloads, download_slot, is_closing, wake
+from scrapy_stormlike._internals.requests import keep_out_of_http_cache
 from scrapy_stormlike.frontier.queues import Ticket
 from scrapy_stormlike.frontier.seeding import address_of, quick_queue_namer
 from scrapy_stormlike.model import Status
-from scrapy_stormlike.policy.pacing import LONG_PAUSE, Pace, Pacer
+from scrapy_stormlike.policy.pacing import Pace, Pacer
 from scrapy_stormlike.refusals import Postponed, Refused
 from scrapy_stormlike.runtime import Runtime, current_visit, visit_of
-from scrapy_stormlike.settings import politeness
+from scrapy_stormlike.settings import crawl, politeness
 from scrapy_stormlike.urls import host_of
 
 if TYPE_CHECKING:
@@ -25,9 +29,11 @@ if TYPE_CHECKING:
     from scrapy.crawler import Crawler
     from scrapy.http import Response
 
-_SLOT = "download_slot"
-_OUR_SLOT = "_stormlike_slot"
-_LOOK_AGAIN = 1.0
+ROBOTS_TXT_KEY = "_stormlike_robots_txt"
+SLOT_KEYS = _SLOT, _OUR_SLOT = "download_slot", "_stormlike_slot"
+
+_LOOK_AGAIN = 0.5
+_LONGEST_WAIT_WHILE_CLOSING = 10.0
 _SWEEP_EVERY = 60.0
 
 
@@ -45,24 +51,45 @@ def forget_slot(request: Request) -> None:
         del request.meta[_OUR_SLOT]
 
 
+@dataclass(slots=True, eq=False)
+class _Waiter:
+    request: Request
+    ticket: Ticket | None
+    """None for a request that bypassed our scheduler."""
+    sends: bool = True
+    """Otherwise it only waits for a pause to end."""
+    aside: bool = False
+    """It does not count against `CONCURRENT_REQUESTS`, since Scrapy would not make it wait."""
+    passed: asyncio.Future[bool] = field(default_factory=asyncio.Future)
+
+
 class Politeness:
-    """A crawler's paces, and the requests in flight. Shared through `Runtime.shared`."""
+    """A crawler's paces, and the requests that wait or are in flight. Use `Runtime.shared`."""
 
     def __init__(self, crawler: Crawler) -> None:
         settings = crawler.settings
+        self._throttles = settings.getbool("AUTOTHROTTLE_ENABLED")
         delay = getattr(crawler.spider, "download_delay", None)
-        if delay is None or settings.getbool("AUTOTHROTTLE_ENABLED"):
+        if delay is None or self._throttles:
             delay = settings.getfloat("DOWNLOAD_DELAY")
         self.pacer = Pacer(settings, delay, settings.getint("CONCURRENT_REQUESTS_PER_DOMAIN"))
+        self.aside: Counter[str] = Counter()
+        """How many requests of each queue wait without holding a place in the downloader."""
         self._crawler = crawler
         self._runtime = Runtime.of(crawler)
         self._name = quick_queue_namer(settings)
         self._longest = politeness.MAX_CRAWL_DELAY(settings)
         self._cut_longer = politeness.MAX_CRAWL_DELAY_FORCE(settings)
+        self._max_wait = crawl.MAX_WAIT(settings)
+        self._most_sent = settings.getint("CONCURRENT_REQUESTS") or math.inf
         self._sent: dict[Request, tuple[str, Pace, float]] = {}
-        self._lines: dict[str, tuple[asyncio.Lock, asyncio.Event]] = {}
+        self._lines: dict[str, deque[_Waiter]] = {}
+        self._timers: dict[str, asyncio.TimerHandle] = {}
+        self._crowded: dict[str, None] = {}
+        """The lines that wait only for any request to end."""
+        self._all_aside = 0
         self._last_bytes: dict[Request, float] = {}
-        self._times_bytes = False
+        self._times_bytes = self._discounts = False
         self._swept_at = time.monotonic()
 
     @property
@@ -70,19 +97,33 @@ class Politeness:
         assert self._crawler.engine is not None
         return self._crawler.engine.downloader
 
-    def queue_of(self, request: Request) -> str:
-        """Empty if only a DNS look-up can tell."""
+    def _home_queue(self, request: Request) -> str:
+        """Its queue before any middleware had a say. Empty if only a DNS look-up can tell."""
         if (row := visit_of(request).row) is not None:
             return row.host
+        if slot := chosen_slot(request):
+            return slot
         # robots.txt and a page's media belong to the queue of the page.
         visit = current_visit.get()
         if visit and visit.row and host_of(visit.url) == host_of(request.url):
             return visit.row.host
-        return chosen_slot(request) or self._name(request.url)
+        return self._name(request.url)
+
+    def queue_of(self, request: Request) -> str:
+        """Whose limits hold for the request. A Crawl-delay holds whatever its download slot."""
+        home, slot = self._home_queue(request), chosen_slot(request)
+        if slot is None or slot == home:
+            return home
+        pace = self.pacer.paces.get(home)
+        return home if pace is not None and pace.has_crawl_delay() else slot
 
     def pace_of(self, request: Request) -> Pace:
-        queue = self.queue_of(request) or address_of(host_of(request.url))
-        return self.pacer.pace(queue)
+        """The pace under which the request was sent, or would be."""
+        queue = request.meta.get(_OUR_SLOT) or self.queue_of(request)
+        return self.pacer.pace(queue or address_of(host_of(request.url)))
+
+    def _home_pace(self, request: Request) -> Pace:
+        return self.pacer.pace(self._home_queue(request) or address_of(host_of(request.url)))
 
     def obey_crawl_delay(self, request: Request, seconds: float | None) -> None:
         if seconds is not None and seconds > self._longest:
@@ -90,52 +131,172 @@ class Politeness:
                 raise Refused("crawl_delay", f"robots.txt asks for a Crawl-delay of {seconds:g} s")
             seconds = self._longest
         origin = "/".join(request.url.split("/", 3)[:3]).rpartition("@")[2]
-        self.pace_of(request).set_crawl_delay(origin, seconds if seconds and seconds > 0 else None)
+        self._home_pace(request).set_crawl_delay(origin, max(0, seconds or 0) or None)
 
     def park(self, request: Request, seconds: float, reason: str) -> None:
         """Pause the request's host, and let the run end without it."""
-        self.pace_of(request).pause(seconds, time.monotonic(), reason, park=True)
+        self._home_pace(request).pause(seconds, time.monotonic(), reason, park=True)
 
-    async def wait_for_turn(self, name: str) -> bool:
-        """Return False, at once, where the wait would hold up a run or a stop."""
-        if name not in self._lines and self.pacer.pace(name).is_ready(time.monotonic()):
+    async def wait_out(self, request: Request, seconds: float, reason: str) -> None:
+        """Pause the request's host, and wait with it."""
+        self._home_pace(request).pause(seconds, time.monotonic(), reason)
+        name = self._home_queue(request) or address_of(host_of(request.url))
+        await self._wait(name, _Waiter(request, _ticket_of(request), sends=False))
+
+    async def take_turn(self, request: Request, name: str) -> None:
+        """Return when the request may be sent. Raise where it would hold up a run or a stop."""
+        ticket, pace = _ticket_of(request), self.pacer.pace(name)
+        pace.heed(visit_of(request).metadata)
+        if name != self._home_queue(request) or chosen_slot(request) != name:
+            request.meta[_SLOT] = request.meta[_OUR_SLOT] = name
+        self._agree_with_slot(request, name, pace)
+        if ticket is not None and ticket.approaching:
+            assert self._runtime.frontier is not None
+            self._runtime.frontier.dispatcher.note_approached(
+                ticket, rerouted=name != ticket.row.host
+            )
+        now = time.monotonic()
+        if name not in self._lines and pace.is_ready(now) and self._may_send(ticket, now):
+            self._note_sent(request, ticket, name)
+        else:
+            await self._wait(name, _Waiter(request, ticket))
+
+    def _agree_with_slot(self, request: Request, name: str, pace: Pace) -> None:
+        """Take up limits that a middleware gave the download slot, and give it ours."""
+        slot, usual = download_slot(self._downloader, request), self.pacer.slot_limits(name)
+        delay, concurrency = pace.slot_limits or usual
+        if slot.delay < min(delay, usual[0]) and not self._throttles:
+            pace.set_own_delay(slot.delay)
+        if slot.concurrency not in {concurrency, usual[1]}:
+            pace.concurrency = slot.concurrency
+        slot.concurrency = pace.concurrency
+        if pace.delay < min(usual[0], slot.delay):
+            slot.delay = pace.delay
+            slot.close()  # This only cancels its timer, which was set for the longer delay.
+        pace.slot_limits = slot.delay, slot.concurrency
+
+    def _may_send(self, ticket: Ticket | None, now: float) -> bool:
+        if ticket is None or not ticket.approaching:
             return True
-        line, answered = self._lines.setdefault(name, (asyncio.Lock(), asyncio.Event()))
-        async with line:
-            while not (pace := self.pacer.pace(name)).is_ready(now := time.monotonic()):
-                wait = pace.next_time() - now
-                if self._runtime.frontier is not None and pace.paused_until - now > LONG_PAUSE:
-                    return False
-                if wait > 10 * _LOOK_AGAIN and is_closing(self._crawler.engine):
-                    return False
-                answered.clear()
-                # A middleware behind ours may have taken an answer away before we saw it.
-                for request in self._sent.keys() - self._downloader.active:
-                    self.note_end(request)
-                wait = min(wait, _LOOK_AGAIN) if wait > 0 else _LOOK_AGAIN
-                timer = asyncio.get_running_loop().call_later(wait, answered.set)
-                await answered.wait()
-                timer.cancel()
+        assert self._runtime.frontier is not None
+        return self._runtime.frontier.dispatcher.queues[ticket.row.host].holds_lease(now)
+
+    async def _wait(self, name: str, waiter: _Waiter) -> None:
+        # Scrapy's priority queue prefers the slots that have fewest requests.
+        active = download_slot(self._downloader, waiter.request).active
+        active.add(waiter.request)
+        self._lines.setdefault(name, deque()).append(waiter)
+        self._advance(name)
+        try:
+            if not await waiter.passed:
+                raise self._refusal(waiter, name)
+        finally:
+            active.discard(waiter.request)
+            self._set_aside(waiter, False)
+
+    def _advance(self, name: str) -> None:
+        """Let those of a line pass whose turn has come."""
+        if (timer := self._timers.pop(name, None)) is not None:
+            timer.cancel()
+        line, pace, now = self._lines[name], self.pacer.pace(name), time.monotonic()
+        while line and (line[0].passed.done() or self._pass(line[0], name, pace, now)):
+            line.popleft()
+        if not line:
+            del self._lines[name]
+            return
+        is_slowed = pace.is_slowed_by_site(now)
+        for waiter in line if is_slowed else [line[-1]]:
+            if waiter.ticket is not None and (is_slowed or waiter.ticket.approaching):
+                self._set_aside(waiter, True)
+        wait = pace.next_time() - now
+        wait = wait if 0 < wait < _LOOK_AGAIN else _LOOK_AGAIN
+        self._timers[name] = asyncio.get_running_loop().call_later(wait, self._look_again, name)
+
+    def _pass(self, waiter: _Waiter, name: str, pace: Pace, now: float) -> bool:
+        if not waiter.sends:
+            if pace.paused_until > now:
+                return False
+        elif not (pace.is_ready(now) and self._may_send(waiter.ticket, now)):
+            return False
+        elif waiter.aside and len(self._sent) >= self._most_sent:
+            self._crowded[name] = None
+            return False
+        else:
+            self._note_sent(waiter.request, waiter.ticket, name)
+        waiter.passed.set_result(True)
         return True
 
-    def note_sent(self, request: Request, name: str) -> None:
-        self.note_end(request)
-        pace = self.pacer.pace(name)
-        if chosen_slot(request) is None:
-            request.meta[_SLOT] = request.meta[_OUR_SLOT] = name
-        delay, concurrency = self.pacer.slot_limits(name)
-        if pace.delay < delay or pace.concurrency != concurrency:
-            slot = download_slot(self._downloader, request)
-            slot.concurrency = pace.concurrency
-            if pace.delay < min(delay, slot.delay):
-                slot.delay = pace.delay
-                slot.close()  # This only cancels its timer, which was set for the longer delay.
+    def _look_again(self, name: str) -> None:
+        pace, now = self.pacer.pace(name), time.monotonic()
+        for waiter in self._lines[name]:
+            if not waiter.passed.done() and self._gives_up(waiter, pace, now):
+                waiter.passed.set_result(False)
+        self._advance(name)
+        # A middleware behind ours may have taken an answer away before we saw it.
+        for request in self._sent.keys() - self._downloader.active if pace.active else ():
+            self.note_end(request)
+
+    def _gives_up(self, waiter: _Waiter, pace: Pace, now: float) -> bool:
+        engine, frontier, ticket = self._crawler.engine, self._runtime.frontier, waiter.ticket
+        assert engine is not None
+        is_paused = pace.paused_until > now and bool(pace.pause_reason)
+        if is_closing(engine):
+            is_long = pace.next_time() - now > _LONGEST_WAIT_WHILE_CLOSING
+            if frontier is None:
+                return is_long
+            is_urgent = not engine.running or frontier.failed or pace.is_slowed_by_site(now)
+            if is_paused or is_long or (ticket is not None and is_urgent):
+                return True
+        if frontier is None:
+            return False
+        if ticket is None:
+            if ROBOTS_TXT_KEY in waiter.request.meta:
+                return pace.parked
+            return self.pacer.parks and pace.paused_until - now > self._max_wait
+        if frontier.solo is not None:
+            return frontier.solo.is_ending and not ticket.in_memory
+        queue = frontier.dispatcher.queues[ticket.row.host]
+        # A link is cheap to take up again. A spider's own request has been through its middlewares.
+        is_link = ticket.row.request is None and not ticket.in_memory
+        return queue.lease is None or pace.parked or (queue.closing and is_link)
+
+    def _refusal(self, waiter: _Waiter, name: str) -> IgnoreRequest:
+        message = f"{name} is not due for a while."
+        if waiter.ticket is not None or ROBOTS_TXT_KEY in waiter.request.meta:
+            return Postponed(message)
+        # The page that needed this request is done again, and its items would lack it now.
+        if isinstance(page := current_visit.get(), Ticket) and not page.finished:
+            page.mute = True
+            if is_closing(self._crawler.engine):
+                page.handed_back = True
+            else:
+                page.status, page.cause = Status.FETCH_ERROR, "needs a paused host"
+        return IgnoreRequest(message)
+
+    def _set_aside(self, waiter: _Waiter, aside: bool) -> None:
+        if waiter.aside == aside or waiter.ticket is None or (aside and waiter.passed.done()):
+            return
+        if not self._discounts:
+            self._discounts = True
+            discount_downloads(self._downloader, lambda: self._all_aside)
+        waiter.aside, change, queue = aside, 1 if aside else -1, waiter.ticket.row.host
+        self._all_aside += change
+        self.aside[queue] += change
+        if not self.aside[queue]:
+            del self.aside[queue]
+        wake(self._crawler.engine)
+
+    def _note_sent(self, request: Request, ticket: Ticket | None, name: str) -> None:
+        pace, now = self.pacer.pace(name), time.monotonic()
+        if (earlier := self._sent.get(request)) is not None:
+            earlier[1].note_answered(earlier[2], now)
         if pace.delay and not self._times_bytes:
             self._times_bytes = True
             self._crawler.signals.connect(self._note_bytes, signals.bytes_received)
-        now = time.monotonic()
         pace.note_sent(now)
         self._sent[request] = (name, pace, now)
+        if ticket is not None and ticket.approaching and self._runtime.frontier is not None:
+            self._runtime.frontier.dispatcher.note_sent(ticket)
         if now - self._swept_at > _SWEEP_EVERY:
             self._sweep(now)
 
@@ -153,58 +314,69 @@ class Politeness:
         pace.note_answered(at, last_bytes if answered and last_bytes else time.monotonic())
         if (slot := self._downloader.slots.get(request.meta.get(_SLOT, ""))) is not None:
             pace.throttle = slot.delay if slot.delay != self.pacer.slot_limits(name)[0] else 0
-        if name in self._lines:
-            self._lines[name][1].set()
+        if name in self._lines or self._crowded:
+            # Not at once: this answer has yet to reach the middleware that may pause its host.
+            asyncio.get_running_loop().call_soon(self._advance_after, name)
         frontier = self._runtime.frontier
         if frontier is not None and (queue := frontier.dispatcher.queues.get(name)) is not None:
             frontier.dispatcher.touch(queue)
+
+    def _advance_after(self, name: str) -> None:
+        while self._crowded and len(self._sent) < self._most_sent:
+            del self._crowded[crowded := next(iter(self._crowded))]
+            if crowded in self._lines:
+                self._advance(crowded)
+        if name in self._lines:
+            self._advance(name)
+
+    def pauses(self) -> list[float]:
+        """When each of the pauses ends that requests are waiting out here."""
+        paces = map(self.pacer.pace, self._lines)
+        return [pace.paused_until for pace in paces if pace.pause_reason]
+
+    def is_moving(self) -> bool:
+        """Whether any request but for robots.txt is in flight, or waits for less than a pause."""
+        lines = (line for n, line in self._lines.items() if not self.pacer.pace(n).pause_reason)
+        requests = [*self._sent, *(w.request for line in lines for w in line if w.sends)]
+        return any(ROBOTS_TXT_KEY not in request.meta for request in requests)
 
     def _sweep(self, now: float) -> None:
         self._swept_at = now
         held = self._runtime.frontier.dispatcher.queues if self._runtime.frontier else {}
         for name, pace in list(self.pacer.paces.items()):
-            if name not in held and not pace.active and pace.next_time() < now - _SWEEP_EVERY:
+            is_used = name in held or name in self._lines or pace.active
+            if not is_used and pace.next_time() < now - _SWEEP_EVERY:
                 del self.pacer.paces[name]
-        self._lines = {name: line for name, line in self._lines.items() if line[0].locked()}
+
+
+def _ticket_of(request: Request) -> Ticket | None:
+    """A callback may download its own request again, which then bypasses the scheduler."""
+    visit = visit_of(request)
+    return visit if isinstance(visit, Ticket) and visit.status is None else None
 
 
 class PolitenessMiddleware:
-    """Under our scheduler an early request goes back to its queue. Any other waits here."""
+    """An early request waits here, so that no middleware sees it twice."""
 
     def __init__(self, crawler: Crawler) -> None:
-        self._runtime = Runtime.of(crawler)
-        self._politeness = self._runtime.shared(Politeness)
+        self._politeness = Runtime.of(crawler).shared(Politeness)
+        self._caches = crawler.settings.getbool("HTTPCACHE_ENABLED")
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
         return cls(crawler)
 
-    async def process_request(self, request: Request) -> Request | None:
-        visit, frontier, politeness = visit_of(request), self._runtime.frontier, self._politeness
-        if isinstance(visit, Ticket) and visit.approaching and frontier is not None:
-            if not frontier.dispatcher.may_send(visit, time.monotonic()):
-                visit.postponed = True
-                return request
-            politeness.note_sent(request, visit.row.host)
-            frontier.dispatcher.note_sent(visit)
-        elif host := host_of(request.url):
-            name = politeness.queue_of(request) or await asyncio.to_thread(address_of, host)
-            politeness.pacer.pace(name).heed(visit.metadata)
-            if not await politeness.wait_for_turn(name):
-                raise self._give_up(request, name)
-            politeness.note_sent(request, name)
-        return None
-
-    @staticmethod
-    def _give_up(request: Request, name: str) -> IgnoreRequest:
-        """The page that needed this request is tried again later."""
-        if (visit := current_visit.get()) is not None and visit.status is Status.FETCHED:
-            visit.status, visit.cause = Status.FETCH_ERROR, "needs a paused host"
-        is_robots_txt = request.meta.get("dont_obey_robotstxt")
-        return (Postponed if is_robots_txt else IgnoreRequest)(f"{name} is not due for a while.")
+    async def process_request(self, request: Request) -> None:
+        if host := host_of(request.url):
+            name = self._politeness.queue_of(request) or await asyncio.to_thread(address_of, host)
+            await self._politeness.take_turn(request, name)
 
     def process_response(self, request: Request, response: Response) -> Response:
         self._politeness.note_end(request, answered=True)
+        is_robots_failure = response.status >= 500 and ROBOTS_TXT_KEY in request.meta
+        if self._caches and (response.status in {429, 503} or is_robots_failure):
+            # Cached, a passing refusal would answer every retry and every later run.
+            keep_out_of_http_cache(request)
         return response
 
     def process_exception(self, request: Request, exception: Exception) -> None:

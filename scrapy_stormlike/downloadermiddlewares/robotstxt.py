@@ -17,13 +17,18 @@ from scrapy.utils.misc import build_from_crawler, load_object
 
 from scrapy_stormlike._internals.engine import is_closing
 from scrapy_stormlike.downloadermiddlewares.contentlimit import TRIMMED_KEY, Trimmer, as_limit
-from scrapy_stormlike.downloadermiddlewares.politeness import Politeness, chosen_slot
+from scrapy_stormlike.downloadermiddlewares.politeness import (
+    ROBOTS_TXT_KEY,
+    Politeness,
+    chosen_slot,
+)
 from scrapy_stormlike.model import Outlink, Visit, first
 from scrapy_stormlike.refusals import Postponed, Refused
 from scrapy_stormlike.robots.cache import ExpiringCache
 from scrapy_stormlike.robotstxt import RobotsParser
 from scrapy_stormlike.runtime import Runtime, visit_of
 from scrapy_stormlike.settings import fetching
+from scrapy_stormlike.settings.crawl import MAX_WAIT
 from scrapy_stormlike.transport.failures import cause_of
 from scrapy_stormlike.urls import normalize, resolve
 
@@ -86,6 +91,7 @@ class RobotsCache:
         self.agent: str = settings["ROBOTSTXT_USER_AGENT"] or settings["USER_AGENT"] or ""
         self._ttl = fetching.ROBOTS_CACHE_TTL(settings)
         self._longest_wait = max(1.0, fetching.ROBOTS_ERROR_CACHE_TTL(settings))
+        self._longest_batch_wait = min(60.0, max(1.0, MAX_WAIT(settings) / 4))
         self._limit = as_limit(fetching.ROBOTS_CONTENT_LIMIT(settings))
         self._more_names = fetching.ROBOTS_AGENTS(settings)
         self._allow_403 = fetching.ROBOTS_403_ALLOW(settings)
@@ -136,7 +142,7 @@ class RobotsCache:
             try:
                 response = await self._download(url, request)
             except IgnoreRequest as error:
-                if hop == 0 and isinstance(error, Refused):
+                if isinstance(error, Postponed) or (hop == 0 and isinstance(error, Refused)):
                     raise
                 if is_closing(self._crawler.engine):
                     return self._fail(origin, "the crawl is closing")
@@ -165,8 +171,9 @@ class RobotsCache:
             self._errors.discard(covered)
         return known
 
-    async def _download(self, url: str, page: Request) -> Response:
+    async def _download(self, url: str, page: Request, *, cached: bool = True) -> Response:
         meta = {key: page.meta[key] for key in _ROUTE if key in page.meta}
+        meta |= {ROBOTS_TXT_KEY: True, "dont_cache": not cached}
         if (slot := chosen_slot(page)) and origin_of(url) == origin_of(page.url):
             meta["download_slot"] = slot
         meta |= dict.fromkeys(
@@ -181,6 +188,8 @@ class RobotsCache:
         self._count("request_count")
         assert self._crawler.engine
         response = await self._crawler.engine.download_async(request)
+        if "cached" in response.flags and self._problem(response):
+            return await self._download(url, page, cached=False)
         self._count("response_count")
         self._count(f"response_status_count/{response.status}")
         return trimmer.finish(request, response).replace(request=request)
@@ -222,6 +231,8 @@ class RobotsCache:
         earlier = self._errors.get(origin)
         failures = earlier.failures + 1 if earlier else 1
         wait = min(4.0 ** min(failures - 1, 15), self._longest_wait)
+        if (run := Runtime.of(self._crawler).run) is not None and run.mode == "batch":
+            wait = min(wait, self._longest_batch_wait)
         error = Unreachable(reason, failures, time.monotonic() + wait)
         self._errors.put(origin, error, error.retry_at + max(self._longest_wait, 60))
         self._count("unreachable")
@@ -275,6 +286,9 @@ class RobotsTxtMiddleware:
         while isinstance(answer := await self._cache.load(origin, request), Unreachable):
             wait = max(0.0, answer.retry_at - time.monotonic())
             message = f"{_UNREACHABLE}: {answer.reason}"
+            if not self._politeness.pacer.parks:
+                await self._politeness.wait_out(request, wait, message)
+                continue
             if visit.row is not None:
                 self._politeness.park(request, wait, message)
                 raise Postponed(message)

@@ -39,7 +39,11 @@ class Group:
     finished: list[Ticket] = field(default_factory=list)
     outcomes: list[tuple[Row, Row]] = field(default_factory=list)
     parts: dict[str, Row] = field(default_factory=dict)
-    """Rows of sub-documents, which are recorded and never fetched."""
+    """Rows of sub-documents and failed files, which are recorded and never fetched."""
+    mended: set[str] = field(default_factory=set)
+    """Keys of files that arrived, and so no longer count as failed."""
+    values: dict[str, Any] = field(default_factory=dict)
+    """Stored first, so whoever finds the rows finds these too."""
 
     added: list[Row] = field(default_factory=list)
     changed: list[Row] = field(default_factory=list)
@@ -49,7 +53,7 @@ class Group:
     """For those that an earlier run fetched, when they may go again."""
 
     def __bool__(self) -> bool:
-        return bool(self.found or self.finished)
+        return bool(self.found or self.finished or self.parts or self.values)
 
     def write(
         self,
@@ -59,8 +63,10 @@ class Group:
         seeds: SeedHosts,
         owned: Collection[str],
     ) -> None:
+        if self.values:
+            store.put_values(self.values)
         name_queues([*self.found.values(), *self.parts.values()])
-        seeds.add(store, (row.url for row in self.found.values() if "seed" in row.private))
+        seeds.add(store, (row for row in self.found.values() if "seed" in row.private))
         self.added, self.changed = write_discoveries(
             store, self.found, transitions, schedule, self.forced
         )
@@ -72,13 +78,19 @@ class Group:
                 elif "again" in row.private and row.private.get("run") != schedule.run:
                     self.not_due[key] = row.private["again"]
         overwrite(store, self.parts, lambda stored: "part" in stored.private)
+        if self.mended:
+            store.delete(self.mended)
         write_outcomes(store, self.outcomes, owned)
 
 
-def outcome_of(ticket: Ticket, transitions: Transitions, schedule: Schedule) -> Row:
+def outcome_of(ticket: Ticket, transitions: Transitions, schedule: Schedule, holder: str) -> Row:
+    """`holder` names this worker if its sinks may still hold the ticket's items back."""
     row = ticket.row
     if not ticket.handed_back:
-        return transitions.concluded(ticket, schedule)
+        row = transitions.concluded(ticket, schedule)
+        if holder:
+            row.private["worker"] = holder
+        return row
     resume = {"resume": ticket.private["resume"]} if "resume" in ticket.private else {}
     return replace(row, private=row.private | resume)
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from scrapy_stormlike.stores.base import Store, Value
 
-IN_USE = "cookies/in-use"
+PREFIX = "cookies/"
+IN_USE = f"{PREFIX}in-use"
 """Absent as long as the crawl has no cookies, which spares it a read for each site."""
 
 Record: TypeAlias = dict[str, Any]
@@ -53,6 +54,17 @@ def exchange(store: Store, sites: dict[str, Changes]) -> tuple[dict[str, Records
         else:
             merged[name] = _records(value)
     return merged, in_use
+
+
+def end_sessions(store: Store) -> None:
+    """Drop the cookies that have no expiry date, as a browser does when it is closed."""
+    for name, value in store.list_values(PREFIX).items():
+        if name != IN_USE:
+            lasting = [record for record in value.data if record["expires"] is not None]
+            if not lasting:
+                store.delete_values([name])
+            elif lasting != value.data:
+                store.swap_value(name, lasting, value.version)
 
 
 def _records(value: Value | None) -> Records:

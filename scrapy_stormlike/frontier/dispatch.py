@@ -43,7 +43,10 @@ class Dispatcher:
         *,
         budget: int,
         max_unstored: int,
+        concurrent_requests: float = math.inf,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
+        self.clock = clock
         self.pacer = pacer
         self.schedule = schedule
         self.stats = stats
@@ -58,6 +61,10 @@ class Dispatcher:
         self.needy: set[HostQueue] = set()
         """Queues that may need a refill or a release."""
         self.open_tickets = 0
+        self.solo_tickets = 0
+        """Tickets that are queued or open without a lease."""
+        self.dropped = 0
+        """Requests in memory that were handed back, and so are in no queue."""
         self.downloading = 0
         self.starting = True
         """`start()` has not ended."""
@@ -67,8 +74,10 @@ class Dispatcher:
         """The engine had room, and nothing was ready."""
         self.skipped_until = math.inf
         """When the first request in memory that was skipped as not due may go again."""
-        self._logins = 0
-        self._wake = wake
+        self.logins = 0
+        """Open tickets that must be done before any other goes."""
+        self._concurrent_requests = concurrent_requests
+        self.wake = wake
         self._max_unstored = max_unstored
 
     def queue(self, name: str) -> HostQueue:
@@ -84,7 +93,8 @@ class Dispatcher:
         return self.uncommitted() >= self._max_unstored or rows >= _MAX_UNSTORED_ROWS
 
     def is_busy(self) -> bool:
-        return bool(self.starting or self.open_tickets or self.group or self.writing)
+        tickets = self.open_tickets + self.solo_tickets
+        return bool(self.starting or tickets or self.group or self.writing)
 
     def has_incoming(self, queue: HostQueue) -> bool:
         """Whether discoveries that are not stored yet may be the queue's."""
@@ -96,16 +106,21 @@ class Dispatcher:
         if row.key in group.found and not force and row.private.keys().isdisjoint(_WEIGHTY):
             return
         queue = self.queues.get(row.host)
-        if queue is not None:
-            head = queue.rows[0].due if queue.rows else None
-            if self.schedule.places.is_current(head) and (row.due or 0) < (head or 0):
-                group.outranking.add(row.host)
+        if queue is not None and queue.rows and self._goes_before(row, queue):
+            group.outranking.add(row.host)
         group.found[row.key] = row
         group.hosts.add(row.host)
         if force:
             group.forced.add(row.key)
         if len(group.found) >= _COMMIT_ROWS:
             self.commit_pulse.poke()
+
+    def _goes_before(self, row: Row, queue: HostQueue) -> bool:
+        places, due, head = self.schedule.places, row.due or 0, queue.rows[0].due or 0
+        if not places.is_current(head):
+            return False
+        # Where requests overlap, their exact order is not worth a commit for each page.
+        return due < head if queue.pace.concurrency == 1 else places.outranks(due, head)
 
     def discover_in_memory(self, ticket: Ticket, *, force: bool = False) -> bool:
         """Have the store say whether it is a duplicate, and hold its parent until it is done."""
@@ -129,7 +144,7 @@ class Dispatcher:
             earlier.handed_back = True
             self._close(earlier)
         self._open(queue, ticket)
-        self._logins += ticket.per_process
+        self.logins += ticket.per_process
         insort(queue.waiting, ticket, key=lambda waiting: -waiting.priority)
         self.touch(queue)
         self.supply_pulse.poke()
@@ -138,8 +153,8 @@ class Dispatcher:
         """Look at a queue again, since something about it has changed."""
         self.needy.add(queue)
         if queue.lease is not None and not queue.closing:
-            self.turns.add(queue, max(time.monotonic(), queue.pace.next_time()))
-            self._wake()
+            self.turns.add(queue, max(self.clock(), queue.pace.next_time()))
+            self.wake()
 
     def touch_all(self) -> None:
         for queue in self.queues.values():
@@ -150,9 +165,13 @@ class Dispatcher:
         if self.is_full():
             self.commit_pulse.poke()
             return None
-        now = time.monotonic()
+        now = self.clock()
         while (queue := self.turns.pop(now)) is not None:
-            if queue.closing or not queue.holds_lease(now) or not queue.has_room():
+            if (
+                queue.closing
+                or not queue.holds_lease(now)
+                or not queue.has_room(self._concurrent_requests)
+            ):
                 continue
             if (at := queue.pace.next_time()) > now:
                 self.turns.add(queue, at)
@@ -179,7 +198,7 @@ class Dispatcher:
             self.commit_pulse.poke()
 
     def _take(self, queue: HostQueue) -> Ticket | None:
-        waiting = next((t for t in queue.waiting if t.per_process or not self._logins), None)
+        waiting = next((t for t in queue.waiting if t.per_process or not self.logins), None)
         if waiting is None or (waiting.retried and queue.retried_last):
             queue.retried_last = False
             if (ticket := self._take_row(queue)) is not None or waiting is None:
@@ -204,7 +223,7 @@ class Dispatcher:
 
     def _next_row(self, queue: HostQueue) -> Row | None:
         is_outranked = queue.name in self.group.outranking or queue.name in self.writing.outranking
-        if self.paused or self._logins or is_outranked:
+        if self.paused or self.logins or is_outranked:
             return None
         queue.recrawl_next = not queue.recrawl_next
         use_recrawls = queue.recrawls and (queue.recrawl_next or not queue.rows)
@@ -231,17 +250,18 @@ class Dispatcher:
         ticket.row = replace(ticket.row, due=None, cause=OVER_BUDGET)
         self._store_unvisited(ticket)
 
-    def may_send(self, ticket: Ticket, now: float) -> bool:
-        """The last check, made when the request has passed the middlewares."""
+    def note_approached(self, ticket: Ticket, *, rerouted: bool) -> None:
+        """The request has passed the middlewares."""
         queue = self.queues[ticket.row.host]
-        queue.proven = True
-        return queue.holds_lease(now) and queue.pace.is_ready(now)
+        queue.proven, queue.rerouted = True, rerouted
+        if rerouted:
+            self.touch(queue)
 
     def note_sent(self, ticket: Ticket) -> None:
         queue = self.queues[ticket.row.host]
         queue.approaching -= ticket.approaching
         ticket.approaching = False
-        if queue.has_room():
+        if queue.has_room(self._concurrent_requests):
             self.touch(queue)
 
     def note_downloaded(self, ticket: Ticket) -> None:
@@ -266,8 +286,9 @@ class Dispatcher:
 
     def hand_back(self, ticket: Ticket) -> None:
         """Leave the ticket's row due, for whoever holds the host next."""
-        if ticket.row.status is Status.DISCOVERED and not ticket.in_memory:
+        if ticket.row.status is Status.DISCOVERED and not (ticket.in_memory or ticket.solo):
             self.queues[ticket.row.host].admitted -= 1
+        self.dropped += ticket.in_memory
         ancestor = ticket.parent
         while ancestor is not None:
             ancestor.handed_back, ancestor = True, ancestor.parent
@@ -289,17 +310,25 @@ class Dispatcher:
     def finish(self, ticket: Ticket) -> None:
         ticket.finished = True
         ticket.request = ticket.page = None
+        self.solo_tickets -= ticket.solo
         if ticket.per_process:
-            self._logins -= 1
-            if not self._logins:
+            self.logins -= 1
+            if not self.logins:
                 self.touch_all()
-        self._settle(ticket)
+        self.settle(ticket)
         if len(self.group.finished) >= _COMMIT_VISITS:
             self.commit_pulse.poke()
 
-    def _settle(self, ticket: Ticket | None) -> None:
+    def settle(self, ticket: Ticket | None) -> None:
+        """Pass a ticket on to the commit, if it is finished and nothing holds it back."""
         while ticket is not None and ticket.finished and not ticket.children:
-            self.group.finished.append(ticket)
+            family, ticket.settled = [ticket, *ticket.settled], []
+            if ticket.in_family and ticket.parent is not None:
+                ticket.parent.settled += family
+            else:
+                for member in family:
+                    member.handed_back |= ticket.handed_back
+                self.group.finished += family
             if (ticket := ticket.parent) is not None:
                 ticket.children -= 1
 
@@ -337,7 +366,7 @@ class Dispatcher:
                 self.skipped_until = min(self.skipped_until, group.not_due[key])
             if ticket.parent is not None:
                 ticket.parent.children -= 1
-                self._settle(ticket.parent)
+                self.settle(ticket.parent)
         return woke_others
 
     def _note_due_rows(self, group: Group) -> bool:

@@ -16,6 +16,8 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+STOP_PATIENCE = 10.0
+
 _LONGEST_PAUSE = 2.0
 _REMINDER = 30.0
 
@@ -30,6 +32,10 @@ class StoreLink:
         """By `time.monotonic`, while the store is unavailable."""
         self.give_up_at = float("inf")
         """From then on `call` raises instead of waiting, so that a worker told to stop can."""
+
+    def lose_patience(self) -> None:
+        """The crawl is closing, so an outage may hold it up only a little longer."""
+        self.give_up_at = min(self.give_up_at, time.monotonic() + STOP_PATIENCE)
 
     async def attempt(self, work: Callable[[Store], T]) -> T:
         """Run `work` once."""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from scrapy_stormlike.frontier.records import live_workers, read_run
+from scrapy_stormlike.frontier.records import Run, live_workers, read_run
+from scrapy_stormlike.frontier.runs import read_history
 from scrapy_stormlike.indexers.brake import braked_hosts
 from scrapy_stormlike.model import Status, iso
 from scrapy_stormlike.stores.base import Host, Store
@@ -31,12 +32,17 @@ def describe_host(host: Host, now: int) -> dict[str, Any]:
 def overview(store: Store, hosts: int = 10) -> dict[str, Any]:
     now = store.now()
     summary, run = store.summary(now), read_run(store)
+    # The rows of a batch run may be gone, and only its report left.
+    if not summary.statuses and (last := read_history(store).last):
+        run = Run.load(last)
     return {
         "run": {
             "number": run.number,
             "started": _time(run.started),
             "ended": _time(run.ended),
             "continuous": run.continuous,
+            "mode": "batch" if run.batch else "incremental",
+            "report": run.report,
         },
         "total": sum(summary.statuses.values()),
         "counts": {str(status): summary.statuses.get(status, 0) for status in Status},

@@ -31,12 +31,19 @@ class Ticket(Visit):
     """For one in memory, the visit that must be repeated if this process dies."""
     children: int = 0
     """Tickets in memory that keep this one from being stored as done."""
+    in_family: bool = False
+    """It shares an object with other requests, and so is stored as done only with its parent."""
+    settled: list[Ticket] = field(default_factory=list)
+    """Those of its family that are finished, and wait for it."""
+    solo: bool = False
+    """It was queued by a worker that has its run to itself, and so needs no lease."""
+    mute: bool = False
+    """Its items are not exported: they are already, or they lack a file and come again."""
     finished: bool = False
     approaching: bool = False
     """It has left its queue, and is still in the downloader middlewares."""
     priority: int = 0
     retried: bool = False
-    postponed: bool = False
     handed_back: bool = False
     repeats: dict[str, int] = field(default_factory=dict)
     """How often it has yielded each request that is exempt from deduplication."""
@@ -85,6 +92,8 @@ class HostQueue:
         self.approaching = 0
         self.proven = False
         """A request has passed the middlewares, so robots.txt has had its say on the delay."""
+        self.rerouted = False
+        """A middleware moves its requests to other download slots, whose limits then count."""
         self.caught_up = False
         """What this run's start requests lead to is done, so older rows may follow."""
         self.admitted = 0
@@ -94,15 +103,17 @@ class HostQueue:
     def holds_lease(self, now: float) -> bool:
         return self.lease is not None and now < self.valid_until
 
-    def has_room(self) -> bool:
+    def has_room(self, concurrent_requests: float) -> bool:
         pace = self.pace
+        if self.rerouted:
+            return self.downloading < concurrent_requests
         if max(self.downloading, pace.active) >= pace.concurrency:
             return False
         return not self.approaching or (self.proven and not pace.delay and not pace.throttle)
 
     def in_flight(self) -> int:
-        """Open tickets that are neither waiting here nor held up by their children."""
-        held_up = sum(ticket.finished and ticket.children > 0 for ticket in self.open.values())
+        """Open tickets that are neither waiting here nor held up by their relatives."""
+        held_up = sum(t.finished and (t.children > 0 or t.in_family) for t in self.open.values())
         return len(self.open) - len(self.waiting) - held_up
 
     def drop_buffers(self) -> None:

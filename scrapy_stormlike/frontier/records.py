@@ -5,30 +5,39 @@ from __future__ import annotations
 import os
 import socket
 import uuid
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, fields, replace
-from functools import cache
-from pathlib import Path
 from typing import Any, Self
 
-from scrapy_stormlike.policy.places import LAST_GENERATION, QUEUED, Places
-from scrapy_stormlike.policy.transitions import Schedule
+from scrapy_stormlike.batching import batches
+from scrapy_stormlike.frontier.writes import modify
+from scrapy_stormlike.model import Row, Status
+from scrapy_stormlike.policy.places import Places
+from scrapy_stormlike.policy.transitions import Schedule, undone
 from scrapy_stormlike.stores.base import Store
+from scrapy_stormlike.stores.liveness import has_exited, this_machine
+
+INJECTED = "injected"
+"""When the crawl was last given URLs from outside."""
+OF_THE_RUN = "run/"
+"""Starts the names of values that go when the next run begins, or this one is replayed."""
 
 _RUN = "run"
+_ACTIVE_AT = "active-at"
 _PROFILE = "profile"
 _WORKERS = "workers/"
 _FORGET_WORKER_MS = 3_600_000
 
 
 @dataclass
-class _Record:
+class Record:
     @classmethod
     def load(cls, data: dict[str, Any]) -> Self:
         return cls(**{f.name: data[f.name] for f in fields(cls) if f.name in data})
 
 
 @dataclass
-class Profile(_Record):
+class Profile(Record):
     """What commands need to know about a crawl whose spider or settings they may not have."""
 
     spider: str = ""
@@ -37,17 +46,35 @@ class Profile(_Record):
 
 
 @dataclass
-class Run(_Record):
+class Run(Record):
     number: int = 0
     started: int = 0
     ended: int | None = None
     continuous: bool = False
+    batch: bool = False
     generation: int = 0
-    joins: int = 0
-    """Counting them makes a join change the record, which foils an end that did not see it."""
     skipped: int = 0
     """URLs that were not due when the run began."""
     next_due: int | None = None
+
+    joins: int = 0
+    joined_by: str = ""
+    """The last worker to join."""
+    joined_at: int = 0
+    stood_still: int = 0
+    """For how long it has had no worker, in all."""
+    solo: str = ""
+    """The worker that has the run to itself. Others wait until it has stored what it holds."""
+    continued: bool = False
+    """It has had several workers or was continued, so no journal tells its whole story."""
+    rewinding: bool = False
+    """Its rows are being removed for a replay, so it cannot be continued."""
+    redone: list[str] = field(default_factory=list)
+    """Dead workers whose pages were made due again."""
+    ending: str = ""
+    """The worker that is ending it."""
+    report: dict[str, Any] | None = None
+    """How its last worker left it, as a `Report`."""
 
     def schedule(self, store: Store) -> Schedule:
         """For commands. Workers keep the time themselves."""
@@ -57,24 +84,15 @@ class Run(_Record):
         return Schedule(self.number, self.started or now, self.continuous, places, lambda: now)
 
 
-@cache
-def _machine() -> str:
-    """Equal only for processes that see the same process ids. Empty where that is unknown."""
-    try:
-        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-        return f"{socket.gethostname()} {boot} {Path('/proc/self/ns/pid').readlink()}"
-    except OSError:
-        return ""
-
-
 @dataclass
-class Worker(_Record):
+class Worker(Record):
     """A heartbeat."""
 
     name: str
     machine: str = ""
     pid: int = 0
     started: int = 0
+    """0 while it is still joining."""
     at: int = 0
     expires: int = 0
     busy: bool = True
@@ -84,21 +102,19 @@ class Worker(_Record):
     wants: list[str] = field(default_factory=list)
     """Hosts for which it holds requests that no other worker can send."""
     visits: int = 0
+    holding: bool = False
+    """Its sinks may hold items back, so its pages are done again if it dies."""
+    closed: bool = False
+    """Its output is safe, and it is about to leave."""
 
     @classmethod
     def of_this_process(cls) -> Worker:
         name = f"{socket.gethostname()[:40]}-{os.getpid()}-{uuid.uuid4().hex[:6]}"
-        return cls(name, _machine(), os.getpid())
+        return cls(name, this_machine(), os.getpid())
 
     def has_exited(self) -> bool:
         """Whether it is known to be dead, which spares a restart the wait for its leases."""
-        if not self.machine or self.machine != _machine():
-            return False
-        try:
-            os.kill(self.pid, 0)
-        except OSError as error:
-            return isinstance(error, ProcessLookupError)
-        return False
+        return has_exited(self.machine, self.pid)
 
 
 def read_profile(store: Store) -> Profile:
@@ -110,93 +126,79 @@ def write_profile(store: Store, profile: Profile) -> None:
     store.put_values({_PROFILE: asdict(profile)})
 
 
-def _versioned_run(store: Store) -> tuple[Run, Any]:
-    value = store.get_values([_RUN]).get(_RUN)
-    return (Run.load(value.data), value.version) if value else (Run(), None)
-
-
 def read_run(store: Store) -> Run:
     """The latest run. Its number is 0 if there has been none."""
-    return _versioned_run(store)[0]
+    value = store.get_values([_RUN]).get(_RUN)
+    return Run.load(value.data) if value else Run()
 
 
-def _workers(store: Store) -> list[Worker]:
+def change_run(store: Store, change: Callable[[Run], Run | None]) -> Run | None:
+    """Store what `change` makes of the run as it stands, whoever else writes, and return that."""
+    while True:
+        value = store.get_values([_RUN]).get(_RUN)
+        run = change(Run.load(value.data) if value else Run())
+        if run is None or store.swap_value(_RUN, asdict(run), value and value.version):
+            return run
+
+
+def last_active(store: Store, run: Run) -> int:
+    """When a worker was last at work on the run."""
+    value = store.get_values([_ACTIVE_AT]).get(_ACTIVE_AT)
+    return max(run.joined_at, run.started, value.data if value else 0)
+
+
+def clear_values(store: Store, prefix: str) -> None:
+    store.delete_values(list(store.list_values(prefix)))
+
+
+def all_workers(store: Store) -> list[Worker]:
     return [Worker.load(value.data) for value in store.list_values(_WORKERS).values()]
 
 
 def live_workers(store: Store) -> list[Worker]:
     now = store.now()
-    return [
-        worker for worker in _workers(store) if worker.expires > now and not worker.has_exited()
-    ]
+    return [w for w in all_workers(store) if w.expires > now and not w.has_exited()]
 
 
 def beat(store: Store, me: Worker, ttl: int) -> list[Worker]:
     """Store our heartbeat, clear up after dead workers, and return the live others."""
     now = store.now()
     alive = replace(me, at=now, expires=now + ttl + store.clock_margin)
-    store.put_values({_WORKERS + me.name: asdict(alive)})
+    active = {_ACTIVE_AT: now} if me.started else {}
+    store.put_values({_WORKERS + me.name: asdict(alive), **active})
     peers = []
-    for worker in _workers(store):
-        if worker.has_exited() or worker.expires + _FORGET_WORKER_MS < now:
-            store.expire(worker.name)
-            leave(store, worker)
+    for worker in all_workers(store):
+        remembered_for = 0 if worker.holding else _FORGET_WORKER_MS
+        if worker.has_exited() or worker.expires + remembered_for < now:
+            bury(store, worker)
         elif worker.name != me.name and worker.expires > now:
             peers.append(worker)
     return peers
 
 
-def leave(store: Store, worker: Worker) -> None:
+def bury(store: Store, worker: Worker) -> None:
+    """Free a dead worker's hosts, and the pages whose items may have died with it."""
+    store.expire(worker.name)
+    if worker.holding:
+        _redo_pages(store, worker.name)
     store.delete_values([_WORKERS + worker.name])
 
 
-def join_run(store: Store, me: Worker, ttl: int, *, continuous: bool, interval: float) -> Run:
-    """Join the run under way, or begin the next."""
-    while True:
-        peers = beat(store, me, ttl)
-        run, version = _versioned_run(store)
-        # A worker that is still joining, as we are, does not keep an old run going.
-        alone = not any(peer.started for peer in peers)
-        is_over = run.number == 0 or run.ended is not None
-        if is_over or (
-            alone and (run.continuous != continuous or run.schedule(store).old_enough(interval))
-        ):
-            run = _next_run(store, run, continuous)
-        run.joins += 1
-        if store.swap_value(_RUN, asdict(run), version):
-            return run
+def _redo_pages(store: Store, worker: str) -> None:
+    def is_its(row: Row) -> bool:
+        return row.private.get("worker") == worker and row.status is not Status.DISCOVERED
+
+    for keys in batches(row.key for row in store.scan() if is_its(row)):
+        modify(store, keys, lambda row: undone(row) if is_its(row) else None)
+    change_run(store, lambda run: replace(run, redone=sorted({*run.redone, worker})))
 
 
-def _next_run(store: Store, last: Run, continuous: bool) -> Run:
-    now = store.now()
-    summary = store.summary(now)
-    has_backlog = store.summary(QUEUED).due > 0
-    return Run(
-        number=last.number + 1,
-        started=now,
-        continuous=continuous,
-        generation=min(last.generation + 1, LAST_GENERATION) if has_backlog else 0,
-        skipped=0 if continuous else summary.scheduled,
-        next_due=summary.next_due,
-    )
-
-
-def keep_run_open(store: Store, number: int, *, busy: bool) -> Run:
-    """Return the latest run. Ours is opened again if it ended just as we found more to do."""
-    run, version = _versioned_run(store)
-    if busy and run.number == number and run.ended is not None:
-        store.swap_value(_RUN, asdict(replace(run, ended=None)), version)
-    return run
-
-
-def end_run(store: Store, me: Worker, number: int) -> None:
-    """End the run, unless work has turned up or another worker is busy."""
-    run, version = _versioned_run(store)
-    if run.number != number or run.ended is not None:
-        return
-    busy = any(worker.busy and worker.name != me.name for worker in live_workers(store))
-    if not busy and not store.pending(run.started):
-        store.swap_value(_RUN, asdict(replace(run, ended=store.now())), version)
+def leave(store: Store, me: Worker) -> None:
+    """One that still holds items leaves word of that, for the next worker to find."""
+    if me.holding:
+        store.put_values({_WORKERS + me.name: asdict(replace(me, expires=0))})
+    else:
+        store.delete_values([_WORKERS + me.name])
 
 
 def is_transient(name: str) -> bool:

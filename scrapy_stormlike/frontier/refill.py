@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import logging
 import math
-import time
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 
 from scrapy_stormlike.frontier.dispatch import Dispatcher
 from scrapy_stormlike.frontier.link import StoreLink
@@ -39,6 +38,8 @@ class Refill:
         self._query_urls = crawl.QUERY_URLS(settings)
         self._urls_per_host = crawl.QUERY_URLS_PER_HOST(settings)
         self.queried_at = -math.inf
+        self.before_use: list[Callable[[], Awaitable[None]]] = []
+        """Awaited between reading rows and handing them out."""
 
     def _windows(self, queue: HostQueue, hosts: int) -> list[tuple[deque[Row], Window]]:
         """The reads that would fill the queue's buffers."""
@@ -94,10 +95,12 @@ class Refill:
         return results
 
     async def _timed_read(self, windows: list[Window]) -> list[list[Row]]:
-        self.queried_at = time.monotonic()
+        self.queried_at = self._dispatcher.clock()
         results = await self._link.call(lambda store: self._read(store, windows))
-        millis = round((time.monotonic() - self.queried_at) * 1000)
+        millis = round((self._dispatcher.clock() - self.queried_at) * 1000)
         hits = sum(map(len, results))
+        for prepare in self.before_use if hits else ():
+            await prepare()
         logger.debug("Read %d due URLs from the status store in %d ms.", hits, millis)
         stats = self._dispatcher.stats
         stats.inc_value("stormlike/store/queries")
@@ -122,4 +125,4 @@ class Refill:
             rows.extend(merged)
             queue.found_work |= bool(new)
         queue.drained = at_end and complete
-        queue.read_at = time.monotonic()
+        queue.read_at = self._dispatcher.clock()

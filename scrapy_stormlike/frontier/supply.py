@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 from collections import deque
 from collections.abc import Collection
 from dataclasses import replace
@@ -16,6 +15,7 @@ from scrapy_stormlike.frontier.records import Worker
 from scrapy_stormlike.frontier.refill import Refill
 from scrapy_stormlike.frontier.seeding import SeedHosts
 from scrapy_stormlike.model import Status
+from scrapy_stormlike.policy.pacing import Pace
 from scrapy_stormlike.policy.selection import Selection
 from scrapy_stormlike.settings import crawl
 from scrapy_stormlike.settings.declare import Source
@@ -31,6 +31,14 @@ _SHORTEST_HOLD = 1.0
 _RESCAN_AFTER = 30.0
 
 
+def with_pace(lease: Lease, pace: Pace, now: float, offset: float) -> Lease:
+    """The lease as it is to be stored. `offset` turns our times into the store's."""
+    pace.unsaved = False
+    at = pace.next_time()
+    not_before = math.ceil((at + offset) * 1000) + 1 if at > now else 0
+    return replace(lease, not_before=not_before, parked=pace.parked, state=pace.dump(offset))
+
+
 class Supply:
     def __init__(
         self,
@@ -43,6 +51,7 @@ class Supply:
         selective: bool,
     ) -> None:
         self._link, self._dispatcher, self._seeds, self._owner = link, dispatcher, seeds, owner
+        self._clock = dispatcher.clock
         self._lease = crawl.LEASE(settings)
         self._ttl = round(self._lease * 1000)
         self._max_hosts = crawl.MAX_HOSTS(settings)
@@ -57,13 +66,13 @@ class Supply:
         self.claim_at = 0.0
         self.claim_parked = True
         self.came_up_short = False
-        self._refill = Refill(settings, link, dispatcher, seeds, self._selection)
+        self.refill = Refill(settings, link, dispatcher, seeds, self._selection)
         self._share, self._share_until = 0, 0.0
         self._wanted_by_peers: Collection[str] = ()
         self._yielded: dict[str, float] = {}
 
     def _offset(self) -> float:
-        return self._dispatcher.schedule.now() / 1000 - time.monotonic()
+        return self._dispatcher.schedule.now() / 1000 - self._clock()
 
     def wanted(self) -> list[str]:
         """Hosts that we do not hold, although only we can send their requests."""
@@ -79,11 +88,11 @@ class Supply:
         await self.renew([queue for queue in needy if queue.lease and queue.pace.unsaved])
         for queue in needy:
             self._forget_if_unused(queue)
-        if time.monotonic() < self._refill.queried_at + self._query_delay:
+        if self._clock() < self.refill.queried_at + self._query_delay:
             dispatcher.needy |= needy
             return
         claimed = await self._claim()
-        await self._refill.fill([*needy, *claimed], len(self.owned))
+        await self.refill.fill([*needy, *claimed], len(self.owned))
 
     def _is_finished_with(self, queue: HostQueue) -> bool:
         if queue.lease is None:
@@ -93,9 +102,9 @@ class Supply:
         is_empty = queue.drained and not (queue.rows or queue.recrawls or queue.open)
         if is_empty and not self._dispatcher.has_incoming(queue):
             if self.selective and not queue.found_work:
-                self.exhausted[queue.name] = time.monotonic()
+                self.exhausted[queue.name] = self._clock()
             return True
-        if pace.parked or (pace.next_time() - time.monotonic() > _LONG_WAIT and not pace.active):
+        if pace.parked or (pace.next_time() - self._clock() > _LONG_WAIT and not pace.active):
             queue.closing = True
         if not queue.closing:
             return False
@@ -128,16 +137,11 @@ class Supply:
 
     def _snapshot(self, queue: HostQueue) -> Lease:
         assert queue.lease is not None
-        pace, offset = queue.pace, self._offset()
-        pace.unsaved = False
-        at = pace.next_time()
-        capped = {"capped": True} if queue.lease.state.get("capped") else {}
-        return replace(
-            queue.lease,
-            not_before=math.ceil((at + offset) * 1000) + 1 if at > time.monotonic() else 0,
-            parked=pace.parked or (queue.lease.parked and not queue.proven),
-            state=pace.dump(offset) | capped,
-        )
+        lease = with_pace(queue.lease, queue.pace, self._clock(), self._offset())
+        lease.parked |= queue.lease.parked and not queue.proven
+        if queue.lease.state.get("capped"):
+            lease.state["capped"] = True
+        return lease
 
     def _disown(self, queue: HostQueue) -> None:
         del self.owned[queue.name]
@@ -153,7 +157,7 @@ class Supply:
             self._disown(queue)
         if leases:
             await self._link.call(lambda store: store.release(leases))
-            self.claim_at = min(self.claim_at, time.monotonic() + POLL / 5)
+            self.claim_at = min(self.claim_at, self._clock() + POLL / 5)
 
     async def renew(self, queues: Collection[HostQueue]) -> None:
         held = [(queue, queue.lease, self._snapshot(queue)) for queue in queues]
@@ -161,7 +165,7 @@ class Supply:
             return
         leases = [snapshot for _, _, snapshot in held]
         began, lost = await self._link.call(
-            lambda store: (time.monotonic(), store.renew(leases, ttl=self._ttl))
+            lambda store: (self._clock(), store.renew(leases, ttl=self._ttl))
         )
         for queue, lease, _ in held:
             if queue.lease is not lease:
@@ -170,7 +174,7 @@ class Supply:
                 self._dispatcher.stats.inc_value("stormlike/leases/lost")
                 self._disown(queue)
             else:
-                had_lapsed = not queue.holds_lease(time.monotonic())
+                had_lapsed = not queue.holds_lease(self._clock())
                 queue.valid_until = began + self._lease * _SAFE_SHARE_OF_LEASE
                 if had_lapsed:
                     self._dispatcher.touch(queue)
@@ -182,7 +186,7 @@ class Supply:
         return min(self._query_hosts, most - len(self.owned))
 
     async def _claim(self) -> list[HostQueue]:
-        now, dispatcher = time.monotonic(), self._dispatcher
+        now, dispatcher = self._clock(), self._dispatcher
         wanted = [name for name in self.wanted() if self._yielded.get(name, 0) < now]
         room = self._room(now) if now >= self.claim_at else 0
         if room <= 0 and not wanted:
@@ -192,7 +196,7 @@ class Supply:
         self.claim_at = now + POLL
 
         def claim(store: Store) -> tuple[float, list[Lease], dict[str, int], dict[str, Host]]:
-            began = time.monotonic()
+            began = self._clock()
             leases = store.claim_hosts(self._owner, wanted, ttl=self._ttl) if wanted else []
             if room > 0:
                 leases += store.claim(
@@ -211,10 +215,11 @@ class Supply:
         began, leases, used, refused = await self._link.call(claim)
         for name, host in refused.items():
             wait = (host.not_before - dispatcher.schedule.now()) / 1000
-            if host.parked and wait > 0 and (queue := dispatcher.queues.get(name)) is not None:
-                queue.pace.pause(wait, now, host.state.get("paused", "paused"), park=True)
+            reason = host.state.get("paused") or ("paused" if host.parked else "")
+            if reason and wait > 0 and (queue := dispatcher.queues.get(name)) is not None:
+                queue.pace.pause(wait, now, reason, park=host.parked)
                 dispatcher.needy.add(queue)
-        self._refill.queried_at = began
+        self.refill.queried_at = began
         if room > 0:
             self.came_up_short = len(leases) < room
             if not self.came_up_short:
@@ -227,7 +232,7 @@ class Supply:
         queue = self.owned[lease.host] = self._dispatcher.queue(lease.host)
         queue.drop_buffers()
         queue.lease, queue.admitted = lease, used
-        queue.claimed_at = now = time.monotonic()
+        queue.claimed_at = now = self._clock()
         queue.valid_until = began + self._lease * _SAFE_SHARE_OF_LEASE
         queue.closing = queue.caught_up = queue.proven = queue.found_work = False
         queue.pace.parked = False
@@ -241,7 +246,7 @@ class Supply:
 
     def review(self, peers: Collection[Worker]) -> None:
         """Once a second or so: decide which hosts to let go, and which to read again."""
-        now, dispatcher = time.monotonic(), self._dispatcher
+        now, dispatcher = self._clock(), self._dispatcher
         self._wanted_by_peers = {host for peer in peers for host in peer.wants}
         self._yielded = {name: at for name, at in self._yielded.items() if at > now}
         self.exhausted = {h: at for h, at in self.exhausted.items() if now - at < _RESCAN_AFTER}

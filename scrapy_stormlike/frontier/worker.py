@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import math
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from scrapy_stormlike.errors import StormlikeError
-from scrapy_stormlike.frontier import records
-from scrapy_stormlike.frontier.commits import flush, outcome_of
+from scrapy_stormlike.frontier import joining, records
+from scrapy_stormlike.frontier.commits import Group, flush, outcome_of
 from scrapy_stormlike.frontier.dispatch import Dispatcher, Stats
-from scrapy_stormlike.frontier.link import StoreLink
+from scrapy_stormlike.frontier.joining import Entry
+from scrapy_stormlike.frontier.link import STOP_PATIENCE, StoreLink
 from scrapy_stormlike.frontier.pulse import Pulse
 from scrapy_stormlike.frontier.records import Run, Worker
+from scrapy_stormlike.frontier.report import stat_for
 from scrapy_stormlike.frontier.seeding import SeedHosts
 from scrapy_stormlike.frontier.seen import SeenCache
+from scrapy_stormlike.frontier.solo import Solo
 from scrapy_stormlike.frontier.supply import POLL, Supply
 from scrapy_stormlike.policy.pacing import Pacer
 from scrapy_stormlike.policy.places import Places
@@ -32,12 +37,11 @@ logger = logging.getLogger(__name__)
 _COMMIT_EVERY = 0.25
 _MAX_UNSTORED_VISITS = 100
 _REST = 0.004
-_STOP_PATIENCE = 10.0
 _LONGEST_SEEN = 600.0
 
 
 class Frontier:
-    """Call `open` first, and `drain` and `close` last."""
+    """Call `open` first, and `drain`, `release` and `leave` last."""
 
     dispatcher: Dispatcher
     supply: Supply
@@ -50,9 +54,12 @@ class Frontier:
         stats: Stats,
         *,
         sinks: Collection[Callable[[], Any]],
+        holders: Collection[str] = (),
         wake: Callable[[], None],
         abort: Callable[[], None],
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
+        self.clock, self._holders = clock, holders
         self._settings, self._link, self._pacer, self._stats = settings, link, pacer, stats
         self._sinks, self._wake, self._abort = sinks, wake, abort
         self._continuous = crawl.CONTINUOUS(settings)
@@ -63,53 +70,88 @@ class Frontier:
         self.seeds = SeedHosts()
         self.me = Worker.of_this_process()
         self.run = Run()
+        self.peers: list[Worker] = []
+        self.solo: Solo | None = None
+        """Set while this worker has its run to itself."""
+        self.before_flush: list[Callable[[Group], None]] = []
+        self.before_write: list[Callable[[Group], None]] = []
+        """These may add values to a commit."""
         self.failed = False
         self.committing_since: float | None = None
         self._offset = 0.0
         self._quiet = False
-        self._stopping = False
+        self._stopping = self._left = self._lifo = False
         self._peer_busy_at = 0.0
-        self._renewed_at = self._aged_at = time.monotonic()
+        self.opened_at = self._renewed_at = self._aged_at = self.clock()
         self._beat_pulse = Pulse()
         self._room = asyncio.Event()
         self._loops: dict[str, asyncio.Task[None]] = {}
 
     def now(self) -> int:
         """The store's time."""
-        return round(time.monotonic() * 1000 + self._offset)
+        return round(self.clock() * 1000 + self._offset)
 
     def _set_clock(self, store: Store) -> None:
-        before = time.monotonic()
+        before = self.clock()
         self._offset = store.now() - before * 1000
 
     def _schedule(self, rows: int) -> Schedule:
         run = self.run
-        places = Places(run.generation, rows)
-        return Schedule(run.number, run.started, self._continuous, places, self.now)
+        places = Places(run.generation, rows, lifo=self._lifo)
+        peers = {peer.name for peer in self.peers}
+        return Schedule(
+            run.number, run.started, self._continuous, places, self.now, run.batch, peers
+        )
 
-    async def open(self, profile: records.Profile) -> None:
-        def join(store: Store) -> tuple[int, bool]:
-            interval = self.transitions.intervals.default
-            self.run = records.join_run(
-                store, self.me, self._ttl, continuous=self._continuous, interval=interval
+    async def _join(self, join: Callable[[Store, Worker, int], Entry | None]) -> Entry:
+        while True:
+            self.me.started = 0
+            entry = await self._link.call(lambda store: join(store, self.me, self._ttl))
+            if entry is not None:
+                self.run, self.me.started = entry.run, entry.run.joined_at
+                await self._wait_for_solo_worker()
+                if entry.how == "replay":
+                    await self._link.call(lambda s: joining.rewind(s, lambda: self._beat_in(s)))
+                if entry.how == "replay" or not self.run.rewinding:
+                    return entry
+            await self._pause_joining()
+
+    async def _wait_for_solo_worker(self) -> None:
+        while True:
+            self.peers, self.run = await self._link.call(
+                lambda store: (self._beat_in(store), records.read_run(store))
             )
+            if not any(peer.name == self.run.solo for peer in self.peers):
+                return
+            await self._pause_joining()
+
+    async def _pause_joining(self) -> None:
+        if self._link.give_up_at != math.inf:
+            raise StormlikeError("it was stopped while it waited for another worker")
+        await asyncio.sleep(POLL)
+
+    def _beat_in(self, store: Store) -> list[Worker]:
+        return records.beat(store, replace(self.me), self._ttl)
+
+    async def open(
+        self,
+        join: Callable[[Store, Worker, int], Entry | None],
+        *,
+        solo: bool = False,
+        lifo: bool = False,
+    ) -> Entry:
+        """With `solo`, the caller queues the requests for as long as no other worker comes."""
+
+        def look_around(store: Store) -> tuple[int, bool]:
             self._set_clock(store)
-            self.me.started = self.now()
-            last = records.read_profile(store)
-            if last.spider not in {"", profile.spider} and not (
-                last.ready_made and profile.ready_made
-            ):
-                logger.warning(
-                    "The spider %r takes over the URLs of the spider %r, as they share one "
-                    "STORMLIKE_CRAWL. Give each its own, unless the spider was renamed.",
-                    profile.spider,
-                    last.spider,
-                )
-            records.write_profile(store, profile)
             self.seeds.refresh(store)
             return sum(store.summary(self.now()).statuses.values()), store.selective
 
-        rows, selective = await self._link.call(join)
+        entry = await self._join(join)
+        rows, selective = await self._link.call(look_around)
+        self._lifo, self._pacer.parks = lifo, not self.run.batch
+        if self.run.batch and entry.how != "begin":
+            self._pacer.blind_at = self.clock()
         self.dispatcher = dispatcher = Dispatcher(
             self._pacer,
             self._schedule(rows),
@@ -117,19 +159,28 @@ class Frontier:
             self._wake,
             budget=politeness.HOST_BUDGET(self._settings),
             max_unstored=_MAX_UNSTORED_VISITS,
+            concurrent_requests=int(self._settings.get("CONCURRENT_REQUESTS") or 0) or math.inf,
+            clock=self.clock,
         )
         self.supply = Supply(
             self._settings, self._link, dispatcher, self.seeds, self.me.name, selective=selective
         )
+        is_plain = not (self.supply.selective or dispatcher.budget)
+        if solo and is_plain and self.run.solo == self.me.name:
+            self.solo = Solo(self._link, dispatcher, self.me.name, self._ttl)
+            if entry.how == "replay":
+                await self.solo.recall_paces()
         self._start("commit", self._commit, dispatcher.commit_pulse, _COMMIT_EVERY)
         self._start("supply", self._resupply, dispatcher.supply_pulse, POLL)
         self._start("beat", self._beat, self._beat_pulse, min(1.0, self._lease / 6))
+        return entry
 
     def _start(
         self, name: str, step: Callable[[], Awaitable[None]], pulse: Pulse, period: float
     ) -> None:
         async def loop() -> None:
-            while not self._stopping and not self.failed:
+            # The heart beats on while the sinks close, which may take long.
+            while not (self._left if name == "beat" else self._stopping) and not self.failed:
                 await self._guarded(step())
                 await asyncio.sleep(_REST)
                 await pulse.wait(period)
@@ -156,7 +207,10 @@ class Frontier:
 
     def has_work(self) -> bool:
         """Whether anything is due or in flight, here or on another worker."""
-        if self.dispatcher.is_busy():
+        dispatcher = self.dispatcher
+        if self.solo is not None:
+            return bool(dispatcher.starting or dispatcher.solo_tickets or self.solo.is_ending)
+        if dispatcher.is_busy():
             self._quiet = False
         return self._continuous or not self._quiet
 
@@ -171,17 +225,26 @@ class Frontier:
         if not dispatcher.group:
             return
         group = dispatcher.begin_commit()
-        self.committing_since = time.monotonic()
-        await flush(self._sinks, lambda: time.monotonic() > self._link.give_up_at)
+        self.committing_since = self.clock()
+        for prepare in self.before_flush:
+            prepare(group)
+        await flush(self._sinks, lambda: self.clock() > self._link.give_up_at)
         if self.failed:
             return
+        if self._holders and not self.me.holding:
+            self.me.holding = True
+            await self.heartbeat()
         schedule, owned = dispatcher.schedule, set(self.supply.owned)
+        holder = self.me.name if self.me.holding else ""
         group.outcomes = [
-            (ticket.row, outcome_of(ticket, transitions, schedule))
+            (ticket.row, outcome_of(ticket, transitions, schedule, holder))
             for ticket in group.finished
             if not ticket.per_process and not (ticket.handed_back and ticket.in_memory)
         ]
-        began = time.monotonic()
+        self._count_visits(group)
+        for prepare in self.before_write:
+            prepare(group)
+        began = self.clock()
         await self._link.call(
             lambda store: group.write(store, transitions, schedule, self.seeds, owned)
         )
@@ -191,21 +254,30 @@ class Frontier:
         if self.supply.exhausted:
             for row in (*group.added, *group.changed):
                 self.supply.exhausted.pop(row.host, None)
-        visited = Counter(t.status for t in group.finished if not t.handed_back)
-        self.me.visits += visited.total()
+        self.me.visits += sum(not ticket.handed_back for ticket in group.finished)
         self._stats.inc_value("stormlike/store/commits")
-        self._stats.inc_value("stormlike/store/commit_ms", round(1000 * (time.monotonic() - began)))
+        self._stats.inc_value("stormlike/store/commit_ms", round(1000 * (self.clock() - began)))
         self._stats.inc_value("stormlike/store/known", len(group.found) - len(group.added))
         self._stats.inc_value("stormlike/seen/misses", len(group.found))
         self._stats.inc_value("stormlike/status/DISCOVERED", len(group.added))
-        for status, count in visited.items():
-            self._stats.inc_value(f"stormlike/status/{status}", count)
         self._quiet = False
         self._room.set()
         dispatcher.supply_pulse.poke()
         self._wake()
 
+    def _count_visits(self, group: Group) -> None:
+        visits = [t for t in group.finished if not t.handed_back and t.status is not None]
+        counts = Counter(f"stormlike/status/{visit.status}" for visit in visits)
+        counts.update(filter(None, map(stat_for, visits)))
+        for name, count in counts.items():
+            self._stats.inc_value(name, count)
+
     async def _resupply(self) -> None:
+        if self.solo is not None:
+            if await self.solo.step():
+                return
+            self.solo = None
+            self._beat_pulse.poke()
         had_hosts = bool(self.supply.owned)
         await self.supply.step()
         if self.supply.owned:
@@ -216,25 +288,35 @@ class Frontier:
     def _is_idle(self) -> bool:
         return not self.dispatcher.is_busy() and not self.supply.owned
 
+    async def heartbeat(self) -> list[Worker]:
+        """Store `me` as it is now, and return the live others."""
+        return await self._link.call(self._beat_in)
+
     async def _beat(self) -> None:
         supply, me = self.supply, self.me
-        if time.monotonic() - self._renewed_at >= self._lease / 3:
-            self._renewed_at = time.monotonic()
+        if self.clock() - self._renewed_at >= self._lease / 3:
+            self._renewed_at = self.clock()
             await supply.renew(list(supply.owned.values()))
         me.busy, me.hosts, me.wants = self.dispatcher.is_busy(), len(supply.owned), supply.wanted()
         me.hungry = supply.came_up_short and not supply.selective
-        heartbeat, skip, was_idle = replace(me), set(supply.exhausted), self._is_idle()
+        skip, was_idle, is_solo = set(supply.exhausted), self._is_idle(), self.solo is not None
         number, cutoff, visits = self.run.number, self.dispatcher.schedule.cutoff(), me.visits
 
         def beat(store: Store) -> tuple[list[Worker], Run, bool]:
+            store.check_format()
             self._set_clock(store)
             # Peers first: one that is idle by now has stored all that it found.
-            peers = records.beat(store, heartbeat, self._ttl)
-            run = records.keep_run_open(store, number, busy=heartbeat.busy)
+            peers = self._beat_in(store)
+            run = records.read_run(store)
+            if run.solo == me.name and not is_solo:
+                records.change_run(store, lambda run: replace(run, solo=""))
             self.seeds.refresh(store)
             return peers, run, self._continuous or store.pending(cutoff, skip)
 
         peers, run, pending = await self._link.call(beat)
+        self._note_peers(peers)
+        if self._stopping:
+            return
         if run.number > number:
             self.run = run
             self.dispatcher.schedule = self._schedule(0)
@@ -253,9 +335,20 @@ class Frontier:
         elif was_idle and not peers:
             asyncio.get_running_loop().call_later(POLL, self._beat_pulse.poke)
 
+    def _note_peers(self, peers: list[Worker]) -> None:
+        names, known = {peer.name for peer in peers}, self.dispatcher.schedule.peers
+        if known - names:
+            # What was dropped as a duplicate of a request in that worker's memory may come again.
+            self.seen.clear()
+        self.peers = peers
+        known |= names
+        known &= names
+        if self.solo is not None and any(peer.started for peer in peers):
+            self.solo.end()
+
     def _are_busy(self, peers: Collection[Worker]) -> bool:
         if any(peer.busy for peer in peers):
-            self._peer_busy_at = time.monotonic()
+            self._peer_busy_at = self.clock()
             return True
         # What they added since we last looked may be ours to fetch.
         exhausted = self.supply.exhausted
@@ -267,12 +360,14 @@ class Frontier:
     def _age_seen(self) -> None:
         """In a continuous run, a request that is yielded again an interval later must get by."""
         lifetime = min(_LONGEST_SEEN, self.transitions.intervals.default / 4)
-        if self._continuous and time.monotonic() - self._aged_at > lifetime:
-            self._aged_at = time.monotonic()
+        if self._continuous and self.clock() - self._aged_at > lifetime:
+            self._aged_at = self.clock()
             self.seen.age()
 
     def buffered(self) -> int:
         queues = self.dispatcher.queues.values()
+        if self.solo is not None:
+            return self.dispatcher.solo_tickets
         return sum(len(queue.rows) + len(queue.recrawls) + len(queue.waiting) for queue in queues)
 
     def _report(self) -> None:
@@ -283,20 +378,16 @@ class Frontier:
         self._stats.set_value("stormlike/buffer/hosts", len(self.supply.owned))
         self._stats.set_value("stormlike/buffer/in_flight", self.dispatcher.open_tickets)
 
-    def lose_patience(self) -> None:
-        """The crawl is closing, so an outage may hold it up only a little longer."""
-        self._link.give_up_at = min(self._link.give_up_at, time.monotonic() + _STOP_PATIENCE)
-
     async def drain(self) -> None:
         """Hand back what waits and commit what is finished, while the sinks are still open."""
-        self.lose_patience()
+        self._link.lose_patience()
         self._stopping = True
         dispatcher = self.dispatcher
         for pulse in (dispatcher.commit_pulse, dispatcher.supply_pulse, self._beat_pulse):
             pulse.poke()
 
         async def finish() -> None:
-            await asyncio.gather(*self._loops.values())
+            await asyncio.gather(self._loops["commit"], self._loops["supply"])
             for queue in dispatcher.queues.values():
                 while queue.waiting:
                     dispatcher.hand_back(queue.waiting.pop())
@@ -304,22 +395,23 @@ class Frontier:
                 await self._commit()
 
         try:
-            await asyncio.wait_for(self._guarded(finish()), 3 * _STOP_PATIENCE)
+            await asyncio.wait_for(self._guarded(finish()), 3 * STOP_PATIENCE)
         except TimeoutError:
             self.fail(StormlikeError("a sink or the status store did not answer in time"))
 
-    async def close(self) -> None:
-        """Give up the hosts, and end the run if it is over."""
-        is_over = not (self.failed or self._continuous or self.dispatcher.is_busy())
-
-        def leave(store: Store) -> None:
-            if is_over:
-                records.end_run(store, self.me, self.run.number)
-            records.leave(store, self.me)
-
+    async def release(self) -> None:
+        """Give up the hosts."""
         try:
             await self.supply.release(list(self.supply.owned.values()))
-            await self._link.call(leave)
+            if self.solo is not None:
+                await self.solo.release()
         except StormlikeError as error:
             logger.warning("This worker's hosts stay leased until their time is up: %s", error)
         self._report()
+
+    async def leave(self) -> None:
+        self._left = True
+        self._beat_pulse.poke()
+        await self._loops["beat"]
+        with suppress(StormlikeError):  # Its heartbeat then runs out.
+            await self._link.call(lambda store: records.leave(store, self.me))

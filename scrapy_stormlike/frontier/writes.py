@@ -41,16 +41,26 @@ def write_outcomes(
     store: Store, outcomes: Sequence[tuple[Row, Row]], owned: Collection[str]
 ) -> None:
     """Write each `(before, after)`. The row's version fences a worker that lost the host."""
-    conflicts = store.update([after for _, after in outcomes]) if outcomes else set()
-    ours = {b.key: (b, after) for b, after in outcomes if b.key in conflicts and b.host in owned}
+    versioned = [after for _, after in outcomes if after.version is not None]
+    conflicts = store.update(versioned) if versioned else set()
+    # A row without a version was never read: a worker that runs solo has only written it.
+    ours = {
+        before.key: (before, after)
+        for before, after in outcomes
+        if before.version is None or (before.key in conflicts and before.host in owned)
+    }
 
     def settle(current: Row) -> Row | None:
         before, after = ours[current.key]
         if current.private.get("via") != before.private.get("via"):
             return None  # A redirect has led back to it, so it stays due.
-        since = {k: current.private[k] for k in ("seed", "turn") if k in current.private}
+        since = {k: current.private[k] for k in ("seed", "turn", "yielded") if k in current.private}
         return replace(
-            after, request=current.request, private=after.private | since, version=current.version
+            after,
+            host=current.host,
+            request=current.request,
+            private=after.private | since,
+            version=current.version,
         )
 
     modify(store, ours, settle)

@@ -15,7 +15,7 @@ from scrapy_stormlike.settings import politeness
 from scrapy_stormlike.settings.declare import Source, mapping
 
 LONG_PAUSE = 60.0
-"""A longer pause does not hold a run open."""
+"""A longer pause does not hold an incremental run open."""
 
 _LONG_AGO = -math.inf
 _MAX_ORIGINS = 16
@@ -48,6 +48,8 @@ class Pace:
         self._crawl_delays: dict[str, float] = {}
         self.throttle = 0.0
         """The download slot's delay, which AutoThrottle changes."""
+        self.slot_limits: tuple[float, int] | None = None
+        """The download slot's delay and concurrency as we left them."""
         self.active = 0
         self._sent = _LONG_AGO
         self._seen = _LONG_AGO
@@ -63,6 +65,12 @@ class Pace:
 
     def is_ready(self, now: float) -> bool:
         return self.active < self.concurrency and self.next_time() <= now
+
+    def is_slowed_by_site(self, now: float) -> bool:
+        return self.paused_until > now or self.delay > self.own_delay
+
+    def has_crawl_delay(self) -> bool:
+        return bool(self._crawl_delays)
 
     def note_sent(self, now: float) -> None:
         self.active += 1
@@ -80,7 +88,7 @@ class Pace:
 
     def pause(self, seconds: float, now: float, reason: str, *, park: bool = False) -> None:
         self.paused_until = max(self.paused_until, now + seconds)
-        self.parked = self.parked or park or seconds > LONG_PAUSE
+        self.parked = self.parked or park
         self.pause_reason = reason
         self.unsaved = True
 
@@ -100,8 +108,11 @@ class Pace:
             self.concurrency = threads
         key = "crawl.delay" if self.concurrency == 1 else "crawl.min.delay"
         if (millis := whole_number(metadata, key)) and millis / 1000 > self.own_delay:
-            self.own_delay = min(millis / 1000, _LONGEST_DELAY)
-            self._work_out_delay()
+            self.set_own_delay(millis / 1000)
+
+    def set_own_delay(self, seconds: float) -> None:
+        self.own_delay = min(seconds, _LONGEST_DELAY)
+        self._work_out_delay()
 
     def _work_out_delay(self) -> None:
         asked = max(self._crawl_delays.values(), default=0.0)
@@ -121,8 +132,9 @@ class Pace:
 
     def restore(self, state: dict[str, Any], offset: float, now: float, *, blind: bool) -> None:
         """Carry on from another owner. If `blind`, it may have sent a request just now."""
-        self._crawl_delays = dict(state.get("crawl_delays", {}))
-        self._work_out_delay()
+        if state:
+            self._crawl_delays = dict(state.get("crawl_delays", {}))
+            self._work_out_delay()
         self.strikes = state.get("strikes", 0)
         self.unsaved = False
         if blind:
@@ -145,6 +157,10 @@ class Pacer:
         self._max_retry_after = politeness.MAX_RETRY_AFTER(settings)
         self._patterns = politeness.QUEUE_CONCURRENCY(settings)
         self.paces: dict[str, Pace] = {}
+        self.parks = True
+        """Whether a run may end without a host that is paused for long."""
+        self.blind_at: float | None = None
+        """A worker that held no leases may have sent any host a request as late as this."""
         if concurrency < 1:
             raise ConfigError(f"CONCURRENT_REQUESTS_PER_DOMAIN = {concurrency}. Use 1 or more.")
 
@@ -163,17 +179,23 @@ class Pacer:
             if concurrency > 1 and self._concurrent_delay is not None:
                 delay = self._concurrent_delay
             pace = Pace(slot.get("delay", delay), concurrency, force_delay=self._force_delay)
+            if self.blind_at is not None:
+                pace.restore({}, 0, self.blind_at, blind=True)
             self.paces[queue] = pace
         return pace
 
-    def back_off(self, pace: Pace, asked: float | None, now: float, reason: str) -> float:
+    def back_off(
+        self, pace: Pace, asked: float | None, now: float, reason: str, most_strikes: int = 41
+    ) -> float:
         """Pause after a 429 or 503, and return for how long."""
         if pace.paused_until <= now:
             # Answers to requests that were in flight together are one strike.
             pace.strikes += 1
         if asked is None:
-            seconds = min(self._max_pause, self._first_pause * 2.0 ** min(pace.strikes - 1, 40))
+            doublings = min(pace.strikes, most_strikes) - 1
+            seconds = min(self._max_pause, self._first_pause * 2.0**doublings)
         else:
             seconds = min(self._max_retry_after, asked)
-        pace.pause(min(seconds, _LONGEST_DELAY), now, reason)
+        park = self.parks and seconds > LONG_PAUSE
+        pace.pause(min(seconds, _LONGEST_DELAY), now, reason, park=park)
         return seconds

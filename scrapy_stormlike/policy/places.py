@@ -9,6 +9,7 @@ import math
 _SEQUENCE_BITS = 22
 _PRIORITY_BITS = 16
 _GENERATION_SIZE = 1 << (_SEQUENCE_BITS + _PRIORITY_BITS)
+_HALF = 1 << _SEQUENCE_BITS - 1
 _EXACT_PRIORITY = 30_000
 _TOP_RANK = (1 << _PRIORITY_BITS - 1) - 1
 
@@ -26,16 +27,41 @@ def _rank(priority: int) -> int:
     return size if priority >= 0 else -size
 
 
+def _squeezed(count: int, room: int) -> int:
+    """A number below `room` that never falls as `count` grows. Half of the room is exact, and in
+    the other half each doubling of `count` gets an equal share."""
+    exact = room // 2
+    if count < exact:
+        return count
+    return min(room - 1, exact + int(math.log2(count / exact) * exact / 16))
+
+
 class Places:
-    """Hands out places. A higher generation goes ahead of all that lower ones left."""
+    """Hands out places. A higher generation goes ahead of all that lower ones left.
 
-    def __init__(self, generation: int, sequence: int = 0) -> None:
+    Equal priorities go first in, first out. With `lifo` they go as in Scrapy: last in, first out,
+    and then the start requests in their own order.
+    """
+
+    def __init__(self, generation: int, count: int = 0, *, lifo: bool = False) -> None:
         self._start = -(generation + 1) * _GENERATION_SIZE
-        self._sequence = sequence
+        self._count = count
+        self._lifo = lifo
 
-    def next(self, priority: int = 0) -> int:
-        self._sequence = (self._sequence + 1) % (1 << _SEQUENCE_BITS)
-        return self._start + ((_TOP_RANK - _rank(priority)) << _SEQUENCE_BITS) + self._sequence
+    def next(self, priority: int = 0, *, is_start: bool = False) -> int:
+        self._count += 1
+        if not self._lifo:
+            sequence = _squeezed(self._count, 2 * _HALF)
+        elif is_start or priority == LOWEST_PRIORITY:
+            sequence = _HALF + _squeezed(self._count, _HALF)
+        else:
+            sequence = _HALF - 1 - _squeezed(self._count, _HALF)
+        return self._start + ((_TOP_RANK - _rank(priority)) << _SEQUENCE_BITS) + sequence
 
     def is_current(self, due: int | None) -> bool:
         return due is not None and due < self._start + _GENERATION_SIZE
+
+    @staticmethod
+    def outranks(place: int, other: int) -> bool:
+        """Whether it is ahead by priority, and not just by age."""
+        return place >> _SEQUENCE_BITS < other >> _SEQUENCE_BITS

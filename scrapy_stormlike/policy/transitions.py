@@ -10,6 +10,9 @@ These keys of `Row.private` belong to the rules here:
 - `once`: the clock never repeats it. `local`: its request lives in a worker's memory only.
 - `turn`: it is sent again when it is yielded under another turn.
 - `again`: it is sent again when it is yielded after this time.
+- `worker`: who holds a `local` request, or whose sinks still held the last visit's items back.
+- `parses`: how often the page reached its callback. `yielded`: the key of the page that last
+  yielded it (empty for `start()`), that page's `parses` then, and the run.
 - `via`: the URLs that redirected to it. `resume`: the state of a visit that was handed back.
 """
 
@@ -17,7 +20,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -35,7 +38,7 @@ _SLACK = 0.95
 _LATEST = 253_402_214_400_000  # The last day that a datetime can hold.
 _UNIT_MS = {"second": 1000, "minute": 60_000, "hour": 3_600_000, None: 1}
 _FIXED_DATE = "status.store.as.is.with.nextfetchdate"
-_OF_THE_REQUEST = ("once", "local", "turn", "via")
+_OF_THE_REQUEST = ("once", "local", "turn", "via", "worker")
 _OF_THE_LAST_VISIT = ("_redirTo", "error.cause", "error.message", "error.source", "fetch.exception")
 
 
@@ -48,6 +51,10 @@ class Schedule:
     continuous: bool
     places: Places
     now: Callable[[], int]
+    batch: bool = False
+    """No later run will see these rows, so nothing is ever due again."""
+    peers: set[str] = field(default_factory=set)
+    """The other live workers."""
 
     def cutoff(self) -> int:
         """Rows up to here are due. It stands still within a run, so that the run ends."""
@@ -57,7 +64,7 @@ class Schedule:
         return self.now() - self.started >= interval * _SLACK * 1000
 
     def due_after(self, interval: float) -> int | None:
-        if interval == NEVER:
+        if interval == NEVER or self.batch:
             return None
         wait = interval * 1000 * (1 if self.continuous else _SLACK)
         return min(_LATEST, self.cutoff() + max(1, round(wait)))
@@ -98,6 +105,16 @@ def requeued(row: Row) -> Row | None:
     return replace(row, due=0, cause="" if row.cause == OVER_BUDGET else row.cause)
 
 
+def undone(row: Row) -> Row:
+    """`row` as it must be for its last visit to be made again, with all that it yielded."""
+    # A 304 would give no items, and a known signature no `page_changed`.
+    private = {k: v for k, v in row.private.items() if k not in {"worker", "validators", "content"}}
+    private["visits"] -= 1
+    is_local = private.get("local")
+    status = Status.DISCOVERED if is_local or not private["visits"] else row.status
+    return replace(row, status=status, due=None if is_local else 0, cause="", private=private)
+
+
 class Transitions:
     def __init__(self, settings: Source) -> None:
         self.metadata = MetadataRules(settings)
@@ -119,7 +136,10 @@ class Transitions:
                 row.metadata = row.metadata | kept
             if lastmod := _instant(own, "sitemap.lastModified"):
                 row.private["lastmod"] = lastmod
-        if (fixed := _instant(everything, _FIXED_DATE)) is not None:
+        if schedule.batch:
+            row.due = schedule.places.next(priority, is_start="seed" in row.private)
+            row.private["found"] = schedule.now()
+        elif (fixed := _instant(everything, _FIXED_DATE)) is not None:
             row.due = fixed
             row.metadata = {k: v for k, v in row.metadata.items() if k != _FIXED_DATE}
         elif wait := self.intervals.after(Status.DISCOVERED, everything):
@@ -132,6 +152,8 @@ class Transitions:
     def rediscovered(self, stored: Row, found: Row, schedule: Schedule, force: bool) -> Row | None:
         """What becomes of a stored row that is found again. None leaves it as it is."""
         row = self._reseeded(stored, found) if found.private.get("seed") else stored
+        if (yielded := found.private.get("yielded")) is not None:
+            row = replace(row, private=row.private | {"yielded": yielded})
         cutoff = schedule.cutoff()
         due = row.due is not None and row.due <= cutoff
         if force or (not due and self._is_wanted_again(stored, found, schedule)):
@@ -157,7 +179,8 @@ class Transitions:
     def _is_wanted_again(stored: Row, found: Row, schedule: Schedule) -> bool:
         old, new = stored.private, found.private
         if old.get("local") and stored.status is Status.DISCOVERED:
-            return True  # Its worker died, and its parent is being replayed.
+            # Unless a live worker holds it, its parent is being done again.
+            return old.get("worker") not in schedule.peers
         if new.get("turn", old.get("turn")) != old.get("turn"):
             return True
         if old.get("again", math.inf) <= schedule.cutoff():
@@ -206,6 +229,8 @@ class Transitions:
             private["errors"] = errors
         elif status is Status.FETCHED:
             private["good"] = True
+            if ("yielded" in private or "seed" in private) and visit.http_status != 304:
+                private["parses"] = private.get("parses", 0) + 1
 
         if status is Status.ERROR and (recheck or self._matters(metadata, private)):
             interval = self.intervals.recheck(metadata, errors)
@@ -223,7 +248,7 @@ class Transitions:
             wait = self.intervals.default if status is Status.ERROR else interval
             if again := schedule.due_after(wait / 2 if schedule.continuous else wait):
                 private.setdefault("again", again)
-        for key in ("found", "via", "resume", "http"):
+        for key in ("found", "via", "resume", "http", "worker"):
             private.pop(key, None)
         private |= {"at": now, "run": schedule.run, "visits": private.get("visits", 0) + 1}
         if visit.http_status is not None:
@@ -240,7 +265,7 @@ class Transitions:
         return bool(lists_others or private.get("seed") or private.get("good"))
 
     def _due(self, interval: float, metadata: Metadata, schedule: Schedule) -> int | None:
-        due = _instant(metadata, _FIXED_DATE)
+        due = None if schedule.batch else _instant(metadata, _FIXED_DATE)
         if due is None and (due := schedule.due_after(interval)) is None:
             return None
         return max(schedule.cutoff() + 1, round(due / self._unit) * self._unit)

@@ -5,33 +5,39 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Any, Self
 
 from scrapy import Request, Spider, signals
 from scrapy.core.scheduler import BaseScheduler
+from scrapy.exceptions import CloseSpider
 from scrapy.extensions.feedexport import FeedExporter
 from scrapy.utils.asyncio import is_asyncio_available
-from scrapy.utils.defer import deferred_from_coro
+from scrapy.utils.defer import deferred_from_coro, ensure_awaitable
 
 from scrapy_stormlike._internals.engine import (
     EngineHooks,
+    after_spider_closed,
     is_closing,
     pipelines_and_extensions,
     skip_start,
+    wake,
 )
 from scrapy_stormlike._internals.startup import exit_with_failure, explaining_failure
 from scrapy_stormlike.downloadermiddlewares.politeness import Politeness
-from scrapy_stormlike.errors import ConfigError, StormlikeError
+from scrapy_stormlike.errors import ConfigError, StorageError, StormlikeError
 from scrapy_stormlike.frontier.link import StoreLink
+from scrapy_stormlike.frontier.report import stats_of_run
 from scrapy_stormlike.frontier.worker import Frontier
-from scrapy_stormlike.identity import crawl_name, data_folder, status_url
-from scrapy_stormlike.runtime import RunInfo, Runtime
+from scrapy_stormlike.runtime import Runtime
 from scrapy_stormlike.scheduler import reports
+from scrapy_stormlike.scheduler.carryover import RunStats, SpiderState, StartItems
+from scrapy_stormlike.scheduler.ending import FAILED, INCOMPLETE, Ending
 from scrapy_stormlike.scheduler.feeds import FeedGuard
+from scrapy_stormlike.scheduler.opening import Opening
+from scrapy_stormlike.scheduler.patience import Patience
 from scrapy_stormlike.scheduler.tracker import Tracker
-from scrapy_stormlike.stores import open_store
-from scrapy_stormlike.urls import digest
+from scrapy_stormlike.settings.crawl import CONTINUOUS
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
@@ -39,16 +45,21 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-FAILED = "stormlike_error"
-"""The reason with which a spider is closed when the crawl cannot go on."""
-
 _FIRST_START_REQUEST_WAIT = 1.0
 _WATCH_EVERY = 0.5
+_HOLDS_ITEMS = """\
+{name} has a close_spider method, so it may hold items back until the crawl closes, and a \
+continuous crawl never does. Add this method, which may be empty if nothing is held back:
+
+    def stormlike_flush(self):
+        \"""Write out all items so far.\"""
+"""
 
 
 class Scheduler(BaseScheduler):
     """Keeps requests in a status store, and hands each out when its host is due."""
 
+    frontier: Frontier
     _tracker: Tracker
 
     def __init__(self, crawler: Crawler) -> None:
@@ -58,25 +69,15 @@ class Scheduler(BaseScheduler):
                 "from the settings."
             )
         assert crawler.stats is not None and crawler.spider is not None
-        self._crawler, self._stats, settings = crawler, crawler.stats, crawler.settings
+        self._crawler, self._stats = crawler, crawler.stats
         self._runtime = runtime = Runtime.of(crawler)
-        runtime.crawl = runtime.crawl or crawl_name(settings, crawler.spider.name, {})
-        self._url = status_url(settings)
-        self._link = StoreLink(lambda: open_store(self._url, runtime.crawl, settings))
-        self.frontier = Frontier(
-            settings,
-            self._link,
-            runtime.shared(Politeness).pacer,
-            crawler.stats,
-            sinks=runtime.flushers,
-            wake=self._wake,
-            abort=self._abort,
-        )
-        self._hooks: EngineHooks | None = None
+        self._politeness = runtime.shared(Politeness)
+        self._opening = Opening(crawler, crawler.spider)
         self._feeds: FeedGuard | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = 0.0
         self._tasks: set[asyncio.Task[None]] = set()
+        self._patience: asyncio.Task[None] | None = None
         self._is_open = False
 
     @classmethod
@@ -88,50 +89,105 @@ class Scheduler(BaseScheduler):
         return deferred_from_coro(self._open(spider))
 
     async def _open(self, spider: Spider) -> None:
-        crawler, runtime, frontier = self._crawler, self._runtime, self.frontier
-        self._tasks.add(asyncio.create_task(self._watch_for_stop()))
-        crawler.signals.connect(self._link.close, signals.engine_stopped)
+        crawler, opening = self._crawler, self._opening
+        self._spawn(self._watch_for_stop())
+        crawler.signals.connect(opening.close, signals.engine_stopped)
         try:
             with explaining_failure():
-                await frontier.open(reports.profile(spider, crawler.settings))
+                self._find_holders()
+                await opening.open(self._build_frontier)
+                await self._take_part(spider)
         except StormlikeError:
             # Raised from here, it would be buried under Scrapy's errors about a half-open spider.
-            frontier.failed = True
             skip_start(crawler.engine)
             self._abort()
             return
-        runtime.store, runtime.frontier = self._link, frontier
-        runtime.crawl_store = self._link
-        run_id = digest(runtime.crawl, str(frontier.run.started))[:16]
-        runtime.run = RunInfo(run_id, "incremental", data_folder() / "runs" / run_id)
-        runtime.worker, runtime.seed_hosts = frontier.me.name, frontier.seeds.hosts
         self._is_open = True
-        self._tracker = Tracker(crawler, spider, frontier)
-        self._hooks = EngineHooks(crawler.engine, self._tracker, self._watch_start, frontier.drain)
-        for component in pipelines_and_extensions(crawler):
-            if callable(hook := getattr(component, "stormlike_flush", None)):
-                runtime.flushers.append(hook)
+        EngineHooks(crawler.engine, self._tracker, self._watch_start, self._close_pipelines)
         if (exporter := crawler.get_extension(FeedExporter)) is not None:
-            self._feeds = FeedGuard(crawler, exporter, frontier.fail, self._tracker.item_lost)
-            runtime.flushers.append(self._feeds.flush)
-        reports.opening(runtime.crawl, self._url, frontier.run, self._stats)
+            self._feeds = FeedGuard(crawler, exporter, self.frontier.fail, self._tracker.item_lost)
+            self._runtime.flushers.append(self._feeds.flush)
+        if opening.mode.name == "batch":
+            self._patience = self._spawn(self._close_when_patience_runs_out())
+        self._stats.set_value("stormlike/run", self.frontier.run.number)
+        self._stats.set_value("stormlike/not_due", self.frontier.run.skipped)
+        reports.skipped(opening.crawl, self.frontier.run, self._stats)
+
+    def _find_holders(self) -> None:
+        pipelines = self._crawler.engine.scraper.itemproc.middlewares
+        for component in pipelines_and_extensions(self._crawler):
+            kind = type(component)
+            is_ours = kind.__module__.startswith(("scrapy_stormlike.", "scrapy."))
+            if callable(hook := getattr(component, "stormlike_flush", None)):
+                self._runtime.flushers.append(hook)
+            elif component in pipelines and hasattr(component, "close_spider") and not is_ours:
+                if CONTINUOUS(self._crawler.settings):
+                    raise ConfigError(_HOLDS_ITEMS.format(name=kind.__qualname__))
+                self._runtime.holders.append(kind.__qualname__)
+
+    def _build_frontier(self, link: StoreLink) -> Frontier:
+        return Frontier(
+            self._crawler.settings,
+            link,
+            self._politeness.pacer,
+            self._stats,
+            sinks=self._runtime.flushers,
+            holders=self._runtime.holders,
+            wake=self._wake,
+            abort=self._abort,
+        )
+
+    async def _take_part(self, spider: Spider) -> None:
+        crawler, runtime, opening = self._crawler, self._runtime, self._opening
+        runtime.frontier = self.frontier = frontier = opening.frontier
+        runtime.worker, runtime.seed_hosts = frontier.me.name, frontier.seeds.hosts
+        opening.announce()
+        self._tracker = Tracker(crawler, spider, frontier)
+        self._state = SpiderState(crawler, spider, frontier)
+        self._start_items = StartItems(crawler, frontier)
+        run_stats = RunStats(crawler, frontier)
+        self._ending = Ending(crawler, spider, opening, run_stats)
+        crawler.signals.connect(self._ending.summarize, signals.engine_stopped)
+        await opening.link.call(self._state.read)
+        await opening.link.call(self._start_items.read)
+        if opening.entry.how == "continue":
+            run_stats.carry_on(await opening.link.call(stats_of_run))
+        self._state.restore()
+        await ensure_awaitable(self._tracker.intake.dupefilter.open())
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self._tasks.add(task := asyncio.create_task(work))
+        return task
 
     async def _watch_start(self, start: AsyncIterator[Any]) -> AsyncIterator[Any]:
+        self._state.restore()
         if self._feeds is not None:
             self._feeds.open()
         asyncio.get_running_loop().call_later(_FIRST_START_REQUEST_WAIT, self._unpause)
         try:
             async for output in start:
-                yield output
+                if isinstance(output, Request):
+                    if self._tracker.attributes is not None:
+                        self._tracker.attributes.note_start_request(output)
+                    yield output
+                elif output is not None:
+                    self._start_items.take(output)
+                    await asyncio.sleep(0)
                 self._unpause()
                 await self.frontier.wait_for_room()
-        except Exception:
+        except CloseSpider:
+            raise
+        except Exception as error:
+            self._stats.inc_value(f"stormlike/undone/start() raised {type(error).__name__}")
             self._end_start()
             raise
         # Not in a `finally`: a start that a stop cuts short must keep the run open.
         self._end_start()
 
     def _end_start(self) -> None:
+        self._tracker.intake.sort_loose_children()
+        if self._tracker.attributes is not None:
+            self._tracker.attributes.started.set()
         dispatcher = self.frontier.dispatcher
         dispatcher.starting = dispatcher.paused = False
         dispatcher.touch_all()
@@ -147,26 +203,42 @@ class Scheduler(BaseScheduler):
         """Told to stop, the engine waits for whoever waits for the store."""
         while self._crawler.crawling and not is_closing(self._crawler.engine):
             await asyncio.sleep(_WATCH_EVERY)
-        self.frontier.lose_patience()
+        self._opening.lose_patience()
+
+    async def _close_when_patience_runs_out(self) -> None:
+        tracker = self._tracker
+        patience = Patience(
+            self._crawler, self.frontier, self._opening.link, lambda: tracker.progress
+        )
+        try:
+            await patience.run_out()
+        except StormlikeError as error:
+            self.frontier.fail(error)
+        else:
+            self._spawn(self._close_spider(INCOMPLETE))
 
     def _wake(self) -> None:
-        if self._hooks is not None:
-            self._hooks.wake()
+        if self._is_open:
+            wake(self._crawler.engine)
 
     def _abort(self) -> None:
-        async def close() -> None:
-            engine = self._crawler.engine
-            assert engine is not None
-            while self._crawler.crawling and not engine.running:
-                await asyncio.sleep(0.05)
-            if not is_closing(engine):
-                await engine.close_spider_async(reason=FAILED)
-
         exit_with_failure()
-        self._tasks.add(asyncio.create_task(close()))
+        self._spawn(self._close_spider(FAILED))
+
+    async def _close_spider(self, reason: str) -> None:
+        engine = self._crawler.engine
+        assert engine is not None
+        while self._crawler.crawling and not engine.running:
+            await asyncio.sleep(0.05)
+        if not is_closing(engine):
+            await engine.close_spider_async(reason=reason)
 
     def has_pending_requests(self) -> bool:
-        return self.frontier.failed or self.frontier.has_work()
+        if not self._is_open or self.frontier.failed:
+            return True
+        is_pending = self.frontier.has_work() or bool(self._start_items.under_way)
+        self._ending.was_idle = not is_pending
+        return is_pending
 
     def enqueue_request(self, request: Request) -> bool:
         if not self._is_open:
@@ -178,11 +250,12 @@ class Scheduler(BaseScheduler):
             self._tracker.item_lost("scheduler", error)
             raise
         if is_new:
+            self._ending.was_idle = False
             self._stats.inc_value("scheduler/enqueued")
         return is_new
 
     def next_request(self) -> Request | None:
-        if self.frontier.failed:
+        if not self._is_open or self.frontier.failed:
             return None
         request = self._tracker.next_request()
         if request is not None:
@@ -210,13 +283,36 @@ class Scheduler(BaseScheduler):
     def __bool__(self) -> bool:
         return True
 
-    def close(self, reason: str) -> Deferred[None]:
-        return deferred_from_coro(self._close())
+    async def _close_pipelines(self, close: Callable[[], Awaitable[None]]) -> None:
+        if self._patience is not None:
+            self._patience.cancel()
+        self._opening.lose_patience()
+        await asyncio.gather(*self._start_items.under_way)
+        self._tracker.hand_back_queued()
+        await self.frontier.drain()
+        try:
+            await close()
+        except Exception as error:
+            self.frontier.fail(StorageError(f"a pipeline's close_spider raised {error!r}"))
+            raise
 
-    async def _close(self) -> None:
+    def close(self, reason: str) -> Deferred[None]:
+        return deferred_from_coro(self._close(reason))
+
+    async def _close(self, reason: str) -> None:
         if self._timer is not None:
             self._timer.cancel()
-        if self._is_open:
-            await self.frontier.close()
-            until = self.frontier.dispatcher.skipped_until
-            reports.skipped(self._runtime.crawl, self.frontier.run, self._stats, until)
+        if not self._is_open:
+            return
+
+        async def conclude(results: list[tuple[Any, Any]]) -> None:
+            for receiver, result in results:
+                if receiver is Spider.close and isinstance(result, Exception):
+                    self.frontier.fail(StorageError(f"the spider's closed() raised {result!r}"))
+            await self._ending.conclude(reason)
+
+        after_spider_closed(self._crawler.engine, conclude)
+        await self.frontier.release()
+        until = self.frontier.dispatcher.skipped_until
+        reports.skipped(self._runtime.crawl, self.frontier.run, self._stats, until)
+        await ensure_awaitable(self._tracker.intake.dupefilter.close(reason))

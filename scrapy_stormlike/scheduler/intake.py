@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import uuid
 from collections import Counter
 from typing import Any
 
-from scrapy import Request
+from scrapy import Request, Spider
 from scrapy.crawler import Crawler
-from scrapy.dupefilters import BaseDupeFilter
+from scrapy.dupefilters import BaseDupeFilter, RFPDupeFilter
 from scrapy.utils.misc import load_object
 from scrapy.utils.request import RequestFingerprinter
 
-from scrapy_stormlike.downloadermiddlewares.politeness import chosen_slot
+from scrapy_stormlike.downloadermiddlewares.politeness import Politeness, chosen_slot
+from scrapy_stormlike.frontier.orphans import stamp
 from scrapy_stormlike.frontier.queues import Ticket
 from scrapy_stormlike.frontier.seeding import quick_queue_namer
 from scrapy_stormlike.frontier.worker import Frontier
 from scrapy_stormlike.model import Metadata, Row, to_metadata
 from scrapy_stormlike.policy.metadata import given_through_redirect
-from scrapy_stormlike.runtime import METADATA_KEY
+from scrapy_stormlike.runtime import METADATA_KEY, Runtime
 from scrapy_stormlike.scheduler.codec import RequestCodec
+from scrapy_stormlike.scheduler.families import Child, mutable_objects, sort_out
+from scrapy_stormlike.scheduler.modes import is_fed_from_redis
+from scrapy_stormlike.scheduler.queueing import SoloQueue, has_own_dupefilter, own_dupefilter
 from scrapy_stormlike.scheduler.tagged import Unstorable
 from scrapy_stormlike.urls import canonical, digest, host_of
 
@@ -30,16 +35,41 @@ PER_PROCESS_KEY = "stormlike_per_process"
 
 _REPEATABLE = frozenset({"GET", "HEAD"})
 _MOST_STARTS_COUNTED = 100_000
+_MOST_QUEUED_IN_MEMORY = 200_000
+_MOST_LOOSE_CHILDREN = 5000
+_LOOSE_CHILDREN_WAIT = 0.2
 
 
 class Intake:
-    def __init__(self, crawler: Crawler, frontier: Frontier, codec: RequestCodec) -> None:
+    def __init__(
+        self, crawler: Crawler, spider: Spider, frontier: Frontier, codec: RequestCodec
+    ) -> None:
+        settings = crawler.settings
+        self._spider, self._dispatcher = spider, frontier.dispatcher
         assert crawler.stats is not None
         self._stats, self._frontier, self._codec = crawler.stats, frontier, codec
         self._queue_of = quick_queue_namer(crawler.settings)
         self._fingerprinter: Any = crawler.request_fingerprinter
         self._keys_by_url = type(self._fingerprinter) is RequestFingerprinter
-        self._filters = load_object(crawler.settings["DUPEFILTER_CLASS"]) is not BaseDupeFilter
+        self._has_own_filter = has_own_dupefilter(settings)
+        self.dupefilter = (
+            own_dupefilter(crawler)
+            if self._has_own_filter
+            else RFPDupeFilter(debug=settings.getbool("DUPEFILTER_DEBUG"))
+        )
+        """Ours is only there to log what the store's keys show to be a duplicate."""
+        self._filters = (
+            load_object(settings["DUPEFILTER_CLASS"]) is not BaseDupeFilter
+            and not self._has_own_filter
+        )
+        self._solo_keys: set[str] = set()
+        waiting = Runtime.of(crawler).shared(Politeness).aside
+        self.solo_queue = SoloQueue(crawler, waiting) if frontier.solo else None
+        self._children: dict[Ticket, list[Child]] = {}
+        self._loose_parent: Ticket | None = None
+        """Stands in for the parent of requests that no page has yielded."""
+        self._loose_timer: asyncio.TimerHandle | None = None
+        self._is_fed = is_fed_from_redis(spider)
         self._starts: Counter[str] = Counter()
         self._warned = False
 
@@ -47,8 +77,23 @@ class Intake:
         """Whether a plain GET request for `url` would be dropped as a duplicate."""
         return self._filters and str(url).partition("#")[0] in self._frontier.seen
 
-    def filters(self, request: Request) -> bool:
+    def _is_filtered(self, request: Request) -> bool:
+        """Whether the request is one that its key can show to be a duplicate."""
         return self._filters and not request.dont_filter
+
+    def _own_filter_drops(self, request: Request) -> bool:
+        is_asked = self._has_own_filter and not request.dont_filter
+        return is_asked and self.dupefilter.request_seen(request) and not self._drop(request)
+
+    def _drop(self, request: Request) -> bool:
+        self.dupefilter.log(request, self._spider)
+        return False
+
+    def may_replace(self, earlier: Request, request: Request) -> bool:
+        """Whether a middleware's new request for the same URL gets by, as it would in Scrapy."""
+        if self._is_filtered(request) and self._is_filtered(earlier):
+            return self.fingerprint(request) != self.fingerprint(earlier) or self._drop(request)
+        return not self._own_filter_drops(request)
 
     def _is_plain(self, request: Request) -> bool:
         return self._keys_by_url and request.method == "GET" and not request.body
@@ -70,23 +115,28 @@ class Intake:
         if meta.pop(PER_PROCESS_KEY, False) or (
             follows_login and (redirected or request.method not in _REPEATABLE)
         ):
-            self._add_per_process(request, parent)
+            self.add_per_process(request, parent, False)
             return True
         is_start = parent is None and bool(meta.get("is_start_request"))
         private: dict[str, Any] = {"seed": True} if is_start else {}
         # A redirect that returns to where it came from has mostly fetched a cookie.
         returns = redirected and request.url in meta.get("redirect_urls", ())
-        if not self.filters(request):
+        if not returns and self._own_filter_drops(request):
+            return False
+        if not self._is_filtered(request):
             key, private["turn"] = self._unique_key(request, parent, is_start)
             private["once"] = True
         else:
             by_url = self._is_plain(request) and not meta.get("verbatim_url")
             mark = request.url.partition("#")[0] if by_url else self.fingerprint(request)
             if mark in seen and not returns:
-                self._stats.inc_value("dupefilter/filtered")
-                return False
+                return self._drop(request)
             seen.add(mark)
             key = self.fingerprint(request)
+            if self._frontier.solo is not None:
+                if key in self._solo_keys and not returns:
+                    return self._drop(request)
+                self._solo_keys.add(key)
             if request.method not in _REPEATABLE:
                 private |= {"once": True, "turn": str(self._frontier.run.number)}
         if (
@@ -95,6 +145,9 @@ class Intake:
             and request.method in _REPEATABLE
         ):
             private.pop("once", None)  # No later run will come to yield it.
+        run = self._frontier.run
+        if not (run.batch or run.continuous):
+            private["yielded"] = stamp(parent.row if parent else None, run.number)
         if returns:
             private["via"] = meta["redirect_urls"]
         row = self._row(request, key, private, parent, redirected)
@@ -148,37 +201,113 @@ class Intake:
         )
 
     def _discover(self, request: Request, row: Row, parent: Ticket | None, *, force: bool) -> bool:
-        dispatcher = self._frontier.dispatcher
         if "seed" in row.private:
             self._frontier.seeds.expect(row.url)
         try:
             row.request = self._codec.encode(request)
         except Unstorable as reason:
             self._note_unstorable(request, reason)
-            row.due, row.private["local"] = None, True
-            ticket = Ticket.for_row(row)
-            ticket.request, ticket.in_memory, ticket.parent = request, True, parent
-            ticket.priority = request.priority
-            return dispatcher.discover_in_memory(ticket, force=force)
-        dispatcher.discover(row, force=force)
+        # A feeder's entries share nothing, and it must see each in a commit at once.
+        objects = {} if self._is_fed and parent is None else mutable_objects(request)
+        if row.request is not None and not objects and self._frontier.solo is None:
+            self._dispatcher.discover(row, force=force)
+            return True
+        ticket = Ticket.for_row(row)
+        ticket.request, ticket.priority = request, request.priority
+        if objects and parent is None:
+            parent = self._stand_in_parent()
+        if objects or row.request is None:
+            ticket.in_memory, ticket.in_family, ticket.parent = True, bool(objects), parent
+        if self._frontier.solo is not None:
+            self._queue_solo(ticket)
+        if objects and parent is not None:
+            self._children.setdefault(parent, []).append(Child(ticket, objects, force))
+            return True
+        return self._store(ticket, force=force)
+
+    def _queue_solo(self, ticket: Ticket) -> None:
+        solo, queue = self._frontier.solo, self.solo_queue
+        assert solo is not None and queue is not None
+        if solo.is_ending and not ticket.in_memory:
+            return
+        queue.push(ticket)
+        ticket.solo, ticket.queued_at = True, self._frontier.opened_at
+        self._dispatcher.solo_tickets += 1
+        self._dispatcher.logins += ticket.per_process
+        if ticket.parent is not None:
+            ticket.parent.children += 1
+        if len(queue) > _MOST_QUEUED_IN_MEMORY:
+            solo.end()
+
+    def _store(self, ticket: Ticket, *, force: bool) -> bool:
+        row = ticket.row
+        if ticket.in_memory:
+            row.request, row.due = None, None
+            row.private["local"] = ticket.private["local"] = True
+            row.private["worker"] = self._frontier.me.name
+            if not ticket.solo:
+                return self._dispatcher.discover_in_memory(ticket, force=force)
+        self._dispatcher.discover(row, force=force)
         return True
 
-    def _add_per_process(self, request: Request, parent: Ticket | None) -> None:
+    def sort_children(self, parent: Ticket) -> None:
+        """Store what a page has yielded, now that it is known which requests share an object."""
+        for child, shares in sort_out(self._children.pop(parent, []), self._spider):
+            ticket = child.ticket
+            ticket.in_family = shares or parent.in_family
+            ticket.in_memory = ticket.in_family or ticket.row.request is None
+            if ticket.in_family:
+                self._stats.inc_value("stormlike/requests/sharing")
+            if not ticket.in_memory:
+                is_settled = ticket.finished and not ticket.children
+                parent.children -= ticket.solo and not is_settled
+                ticket.parent = None
+            self._store(ticket, force=child.force)
+
+    def _stand_in_parent(self) -> Ticket:
+        """Requests that come close together, as from `start()`, count as siblings."""
+        if len(self._children.get(self._loose_parent, ())) >= _MOST_LOOSE_CHILDREN:  # type: ignore[arg-type]
+            self.sort_loose_children()
+        if self._loose_parent is None:
+            self._loose_parent = Ticket.for_row(Row(uuid.uuid4().hex, "", ""))
+            self._loose_parent.per_process = True
+            self._dispatcher.open_tickets += 1
+        if self._loose_timer is not None:
+            self._loose_timer.cancel()
+        # A solo worker sends them meanwhile, and so can wait for the end of `start()`.
+        if not (self._frontier.solo and self._dispatcher.starting):
+            loop = asyncio.get_running_loop()
+            self._loose_timer = loop.call_later(_LOOSE_CHILDREN_WAIT, self.sort_loose_children)
+        return self._loose_parent
+
+    def sort_loose_children(self) -> None:
+        if (parent := self._loose_parent) is not None:
+            self._loose_parent = None
+            self.sort_children(parent)
+            parent.finished = True
+            self._dispatcher.open_tickets -= 1
+            self._dispatcher.settle(parent)
+
+    def add_per_process(self, request: Request, parent: Ticket | None, mute: bool) -> None:
         row = self._row(request, uuid.uuid4().hex, {"seed": True}, parent, redirected=False)
         row.host = row.host or host_of(request.url)
         self._frontier.seeds.expect(row.url)
         ticket = Ticket.for_row(row)
         ticket.request, ticket.in_memory, ticket.per_process = request, True, True
-        ticket.parent = parent
+        ticket.parent, ticket.mute = parent, mute
+        if self._frontier.solo is not None:
+            self._queue_solo(ticket)
+            return
         if parent is not None:
             parent.children += 1
-        self._frontier.dispatcher.admit(ticket)
+        self._dispatcher.admit(ticket)
 
     def _note_unstorable(self, request: Request, reason: Unstorable) -> None:
         self._stats.inc_value("stormlike/requests/unstorable")
         if not self._warned:
             self._warned = True
-            logger.warning(
+            logger.log(
+                logging.DEBUG if self._frontier.solo else logging.WARNING,
                 "%s cannot be stored, as it holds %s. Such requests run in this process, and after "
                 "a crash the pages that led to them are fetched again. More are only counted, as "
                 "stormlike/requests/unstorable.",

@@ -62,14 +62,6 @@ def profile(spider: Spider, settings: BaseSettings) -> Profile:
     return Profile(spider.name, isinstance(spider, StormSpider), recorded)
 
 
-def opening(crawl: str, url: str, run: Run, stats: StatsCollector) -> None:
-    verb = "Starting" if run.joins == 1 else "Joining"
-    logger.info("%s run %d of the crawl %r, stored in %s", verb, run.number, crawl, redact(url))
-    stats.set_value("stormlike/run", run.number)
-    stats.set_value("stormlike/not_due", run.skipped)
-    skipped(crawl, run, stats)
-
-
 def skipped(crawl: str, run: Run, stats: StatsCollector, until: float = math.inf) -> None:
     """`until` is when the first of the skipped requests that cannot be stored is due."""
     count, next_due = stats.get_value("stormlike/not_due"), min(run.next_due or math.inf, until)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import copy_context
 from typing import Any
 
@@ -15,20 +15,26 @@ from twisted.python.failure import Failure
 
 from scrapy_stormlike._internals.responses import free_soon
 from scrapy_stormlike.downloadermiddlewares.pause import PAUSES_KEY
-from scrapy_stormlike.downloadermiddlewares.politeness import Politeness, forget_slot
+from scrapy_stormlike.downloadermiddlewares.politeness import (
+    ROBOTS_TXT_KEY,
+    Politeness,
+    forget_slot,
+)
 from scrapy_stormlike.frontier.queues import Ticket
+from scrapy_stormlike.frontier.report import stat_for
 from scrapy_stormlike.frontier.worker import Frontier
-from scrapy_stormlike.model import Row, Status
+from scrapy_stormlike.model import Row, Status, Visit
 from scrapy_stormlike.policy.metadata import depth_of
 from scrapy_stormlike.refusals import Postponed
 from scrapy_stormlike.runtime import Runtime, attach, current_links, current_visit
 from scrapy_stormlike.scheduler import outcomes
+from scrapy_stormlike.scheduler.attributes import SpiderAttributes
 from scrapy_stormlike.scheduler.codec import RequestCodec
 from scrapy_stormlike.scheduler.intake import Intake
 from scrapy_stormlike.scheduler.links import LinkFollower
 from scrapy_stormlike.scheduler.tagged import Unreadable
 from scrapy_stormlike.spider import StormSpider
-from scrapy_stormlike.urls import redact
+from scrapy_stormlike.urls import digest, host_of, redact
 
 logger = logging.getLogger(__name__)
 
@@ -42,23 +48,68 @@ class Tracker:
         self._spider, self._frontier, self._dispatcher = spider, frontier, frontier.dispatcher
         self._politeness = self._runtime.shared(Politeness)
         self._codec = RequestCodec(spider)
-        self.intake = Intake(crawler, frontier, self._codec)
+        self.intake = Intake(crawler, spider, frontier, self._codec)
         is_ready_made = isinstance(spider, StormSpider)
         self._follower = self._runtime.shared(LinkFollower) if is_ready_made else None
+        self.attributes: SpiderAttributes | None = None
+        if not is_ready_made:
+            assert self._runtime.store is not None
+            self.attributes = attributes = SpiderAttributes(
+                spider,
+                frontier,
+                self._runtime.store,
+                self._runtime.holders,
+                self.intake.add_per_process,
+            )
+            frontier.before_flush.append(
+                lambda group: attributes.look(self._scraped(), group.values)
+            )
+        self.progress = 0
+        """Grows with each request that is done."""
         self._tickets: dict[Request, Ticket] = {}
         self._responses: dict[Request, Response] = {}
         self._successor: tuple[Request, Ticket] | None = None
         self._unreadable: set[str] = set()
         crawler.signals.connect(self._item_failed, signals.item_error)
 
+    def _scraped(self) -> Iterator[Ticket]:
+        return (self._tickets[request] for request in self._responses if request in self._tickets)
+
+    def _next_ticket(self) -> Ticket | None:
+        solo, queue, dispatcher = self._frontier.solo, self.intake.solo_queue, self._dispatcher
+        if solo is None or queue is None:
+            return dispatcher.next()
+        if dispatcher.is_full():
+            dispatcher.commit_pulse.poke()
+            return None
+        if solo.is_ending:
+            self.intake.sort_loose_children()
+        while ticket := queue.pop(
+            logins_only=bool(dispatcher.logins), pass_over=not solo.is_ending
+        ):
+            if ticket.in_memory or not solo.is_ending:
+                return ticket
+            dispatcher.solo_tickets -= 1
+        return None
+
+    def hand_back_queued(self) -> None:
+        """The stored ones are due in the store already."""
+        self.intake.sort_loose_children()
+        queue = self.intake.solo_queue
+        while queue is not None and (ticket := queue.pop(logins_only=False, pass_over=False)):
+            if ticket.in_memory:
+                self._dispatcher.hand_back(ticket)
+
     def next_request(self) -> Request | None:
-        while (ticket := self._dispatcher.next()) is not None:
+        while (ticket := self._next_ticket()) is not None:
             try:
                 request = ticket.request or self._request_for(ticket.row)
             except (Unreadable, ValueError) as error:
                 self._dispatcher.note_downloaded(ticket)
                 self._reject(ticket, error)
                 continue
+            if request in self._tickets:
+                request = request.copy()  # A callback has yielded its own request.
             ticket.request = request
             resumed = ticket.private.pop("resume", {})
             request.meta.update({key: resumed[key] for key in _ATTEMPT_KEYS if key in resumed})
@@ -104,8 +155,13 @@ class Tracker:
             return self._succeed(*self._successor)
         parent = current_visit.get()
         is_open = isinstance(parent, Ticket) and not parent.finished
+        return self._add(request, parent if is_open else None)  # type: ignore[arg-type]
+
+    def _add(self, request: Request, parent: Ticket | None, *, redirected: bool = False) -> bool:
         forget_slot(request)
-        return self.intake.add(request, parent if is_open else None)  # type: ignore[arg-type]
+        if self.attributes and parent is not None and parent.per_process and parent.mute:
+            return self.attributes.follow(request, parent, redirected=redirected)
+        return self.intake.add(request, parent, redirected=redirected)
 
     def _succeed(self, request: Request, ticket: Ticket) -> bool:
         """Take a request that a downloader middleware returned: a retry, or a redirect."""
@@ -113,23 +169,24 @@ class Tracker:
         is_redirect = request.meta.get("redirect_times") != earlier.meta.get("redirect_times")
         is_same = request.url == earlier.url and request.method == earlier.method
         if is_same and not is_redirect:
-            if self.intake.filters(request) and self.intake.fingerprint(
-                request
-            ) == self.intake.fingerprint(earlier):
+            if not self.intake.may_replace(earlier, request):
                 return False
             ticket.retried = True
             self._repeat(ticket, request)
             return True
         outcomes.note_redirect(ticket, request)
-        forget_slot(request)
-        return self.intake.add(request, ticket, redirected=True)
+        return self._add(request, ticket, redirected=True)
 
     def _repeat(self, ticket: Ticket, request: Request, *, last: bool = False) -> None:
         del self._tickets[ticket.request]
+        forget_slot(request)
         ticket.request = request
         if attempts := {key: request.meta[key] for key in _ATTEMPT_KEYS if key in request.meta}:
             ticket.private["resume"] = attempts
-        self._dispatcher.repeat(ticket, last=last)
+        if not ticket.solo:
+            self._dispatcher.repeat(ticket, last=last)
+        elif self.intake.solo_queue is not None:
+            self.intake.solo_queue.push(ticket)
 
     def downloaded(
         self, request: Request, result: Request | Response | Failure, go_on: Callable[[], Any]
@@ -138,11 +195,12 @@ class Tracker:
         ticket = self._tickets.get(request)
         if ticket is None:
             return go_on()
-        self._dispatcher.note_downloaded(ticket)
+        if not ticket.solo:
+            self._dispatcher.note_downloaded(ticket)
         error = result.value if isinstance(result, Failure) else None
-        if isinstance(error, Postponed) or (result is request and ticket.postponed):
-            ticket.postponed = ticket.retried = False
-            self._repeat(ticket, request, last=isinstance(error, Postponed) and error.last)
+        if isinstance(error, Postponed):
+            ticket.retried = False
+            self._repeat(ticket, request, last=error.last)
             return None
         if isinstance(result, Response):
             outcomes.note_response(ticket, result)
@@ -170,6 +228,38 @@ class Tracker:
                 else:
                     ticket.fail("ignored", "A middleware's replacement was dropped.", recheck=True)
 
+    def downloaded_directly(self, request: Request, result: Response | Exception) -> None:
+        """Record a file that failed, so that `status` and `explain` know of it."""
+        if ROBOTS_TXT_KEY in request.meta or self.is_muted():
+            return
+        self.progress += 1
+        visit, group, key = Visit(request.url), self._dispatcher.group, digest("file", request.url)
+        if isinstance(result, Exception):
+            outcomes.note_exception(visit, result)
+        elif result.status >= 400:
+            outcomes.note_response(visit, result)
+        if (stat := stat_for(visit)) is None:
+            group.parts.pop(key, None)
+            if not self._frontier.run.batch:
+                group.mended.add(key)
+            return
+        assert visit.status is not None
+        self._dispatcher.stats.inc_value(stat)
+        page, run = current_visit.get(), self._frontier.run.number
+        metadata = visit.metadata | {"error.cause": [visit.cause]}
+        private = {"part": page.url if page else "", "at": self._frontier.now(), "local": True}
+        group.mended.discard(key)
+        group.parts[key] = Row(
+            *(key, host_of(request.url) or "-", request.url, visit.status, None, visit.cause),
+            metadata=metadata | ({"url.path": [page.url]} if page else {}),
+            private=private | {"file": True, "yielded": ["", 0, run]},
+        )
+
+    @staticmethod
+    def is_muted() -> bool:
+        visit = current_visit.get()
+        return isinstance(visit, Ticket) and visit.mute
+
     def callback_failed(self, request: Request, failure: Failure) -> None:
         ticket = self._tickets.get(request)
         if ticket is None or failure.value is None:
@@ -193,11 +283,15 @@ class Tracker:
 
     def done(self, request: Request) -> None:
         self._politeness.note_end(request)
+        if self.attributes is not None and request in self._responses:
+            self.attributes.look(self._scraped(), self._dispatcher.group.values)
         if (response := self._responses.pop(request, None)) is not None:
             free_soon(response)
         if (ticket := self._tickets.pop(request, None)) is None:
             return
+        self.progress += 1
         try:
+            self.intake.sort_children(ticket)
             if ticket.handed_back:
                 self._dispatcher.hand_back(ticket)
             else:

@@ -44,6 +44,34 @@ CRAWL = Setting(
     "The crawl's identity: processes with the same one are its workers. Unset, it is made of "
     "`BOT_NAME`, the spider's name and its arguments, except `seeds` and Scrapyd's own.",
 )
+MODE = Setting(
+    "MODE",
+    optional(choice("batch", "incremental")),
+    None,
+    "Whether each run begins from nothing, as in Scrapy, or fetches what is due. Unset, it is "
+    "`incremental` for `StormSpider` and for a spider that has a recrawl setting, feeds our index "
+    "or takes injected URLs, and otherwise `batch`.",
+)
+RESUME = Setting(
+    "RESUME",
+    optional(choice("replay", "continue")),
+    None,
+    "Whether an interrupted batch run runs again from a journal of its downloads, or takes up its "
+    "stored requests. Unset, it replays if it had one process, on this machine, and no `JOBDIR`.",
+)
+FRESH = Setting(
+    "FRESH",
+    optional(boolean),
+    None,
+    "1 begins a new run in place of an interrupted one, and 0 resumes that however stale it is.",
+)
+MAX_WAIT = Setting(
+    "MAX_WAIT",
+    duration,
+    "15m",
+    "How long paused hosts may hold up a batch run that makes no progress, or a download that "
+    "bypasses the scheduler.",
+)
 CONF = Setting(
     "CONF",
     strings,

@@ -1,0 +1,1 @@
+"""What a batch run keeps on its machine."""

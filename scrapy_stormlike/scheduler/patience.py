@@ -1,0 +1,76 @@
+"""How long paused hosts may hold up a batch run."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+
+from scrapy.crawler import Crawler
+
+from scrapy_stormlike.downloadermiddlewares.politeness import Politeness
+from scrapy_stormlike.frontier.link import StoreLink
+from scrapy_stormlike.frontier.worker import Frontier
+from scrapy_stormlike.runtime import Runtime
+from scrapy_stormlike.settings.crawl import MAX_WAIT
+
+_LOOK_EVERY = 0.5
+_HOSTS_LOOKED_AT = 200
+
+
+class Patience:
+    def __init__(
+        self, crawler: Crawler, frontier: Frontier, link: StoreLink, progress: Callable[[], int]
+    ) -> None:
+        self._crawler, self._frontier, self._link = crawler, frontier, link
+        self._politeness = Runtime.of(crawler).shared(Politeness)
+        self._own_progress = progress
+        self._max_wait = MAX_WAIT(crawler.settings)
+
+    def _progress(self) -> int:
+        return self._own_progress() + sum(peer.visits for peer in self._frontier.peers)
+
+    async def run_out(self) -> None:
+        """Return when only paused hosts have work, and waiting on for them is of no use."""
+        clock = self._frontier.clock
+        progress, deadline = self._progress(), clock() + self._max_wait
+        while True:
+            await asyncio.sleep(_LOOK_EVERY)
+            if progress != (progress := self._progress()):
+                deadline = clock() + self._max_wait
+            elif await self._is_hopeless(deadline) and progress == self._progress():
+                return
+
+    async def _is_hopeless(self, deadline: float) -> bool:
+        if not (pauses := await self._pauses()):
+            return False
+        return self._frontier.clock() > deadline or (min(pauses) > deadline and self._is_still())
+
+    def _is_still(self) -> bool:
+        """Whether nothing could yield a request for another host."""
+        engine, dispatcher = self._crawler.engine, self._frontier.dispatcher
+        assert engine is not None and engine.scraper.slot is not None
+        is_storing = bool(dispatcher.group or dispatcher.writing)
+        is_alone = not self._frontier.peers
+        return (
+            engine.scraper.slot.is_idle() and is_alone and not (dispatcher.starting or is_storing)
+        )
+
+    async def _pauses(self) -> list[float]:
+        """When the pauses end that hold up work. Empty while any other work moves."""
+        frontier, pauses = self._frontier, self._politeness.pauses()
+        if self._politeness.is_moving():
+            return []
+        if frontier.solo is not None:
+            return pauses
+        for queue in frontier.dispatcher.queues.values():
+            if queue.rows or queue.waiting:
+                if not queue.pace.pause_reason:
+                    return []
+                pauses.append(queue.pace.paused_until)
+        hosts = await self._link.call(lambda store: store.top_hosts(_HOSTS_LOOKED_AT, "due"))
+        for host in hosts:
+            if host.owner != frontier.me.name:
+                if not host.state.get("paused"):
+                    return []
+                pauses.append(frontier.clock() + (host.not_before - frontier.now()) / 1000)
+        return pauses
