@@ -14,6 +14,10 @@ from itemadapter import ItemAdapter, is_item
 
 _comparable = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_OF_THE_VISIT = re.compile(
+    r"(fetch|error|sitemap)\.|(url\.path|depth|discoveryDate|lastProcessedDate|last-modified"
+    r"|fetchInterval|signatureChangeDate|signatureOld|foundSitemap)\Z"
+)
 
 
 def plain(value: Any) -> Any:
@@ -45,6 +49,15 @@ def plain(value: Any) -> Any:
 def _name(name: Any) -> str:
     name = plain(name)
     return name if isinstance(name, str) else _comparable(name)
+
+
+def of_the_page(metadata: Mapping[str, Any], header_prefix: str) -> dict[str, Any]:
+    """A `Document`'s metadata, without what tells of how and when it was fetched."""
+    return {
+        key: values
+        for key, values in metadata.items()
+        if not _OF_THE_VISIT.match(key) and not (header_prefix and key.startswith(header_prefix))
+    }
 
 
 def comparable(value: Any) -> str:

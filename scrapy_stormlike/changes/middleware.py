@@ -19,8 +19,9 @@ from scrapy.utils.request import RequestFingerprinter
 from scrapy_stormlike.changes import feed
 from scrapy_stormlike.changes.absence import READ, Absences, find_failures
 from scrapy_stormlike.changes.history import Sighting
-from scrapy_stormlike.changes.items import comparable, key_of, plain
+from scrapy_stormlike.changes.items import comparable, key_of, of_the_page, plain
 from scrapy_stormlike.changes.ledger import BATCH, Ledger, Scraped, Tally
+from scrapy_stormlike.document import Document
 from scrapy_stormlike.errors import StormlikeError
 from scrapy_stormlike.frontier.commits import flush
 from scrapy_stormlike.frontier.link import StoreLink
@@ -30,6 +31,7 @@ from scrapy_stormlike.identity import status_url
 from scrapy_stormlike.model import Row, Status, Visit
 from scrapy_stormlike.runtime import RunInfo, Runtime, current_visit
 from scrapy_stormlike.settings.changes import CHANGES_FEED, ITEM_KEY
+from scrapy_stormlike.settings.fetching import PROTOCOL_PREFIX
 from scrapy_stormlike.settings.recrawl import MAX_PATH
 from scrapy_stormlike.signals import item_changed
 from scrapy_stormlike.stores import open_store
@@ -66,6 +68,7 @@ class ChangesMiddleware:
         self._crawler, self._stats, self._runtime = crawler, crawler.stats, Runtime.of(crawler)
         self._fields = list(dict.fromkeys(ITEM_KEY(crawler.settings)))
         self._max_path = MAX_PATH(crawler.settings)
+        self._header_prefix = PROTOCOL_PREFIX(crawler.settings)
         self._path: Path | None = None
         self._scraped: list[Scraped] = []
         self._facts: set[str] = set()
@@ -152,6 +155,8 @@ class ChangesMiddleware:
             return
         try:
             values = plain(item)
+            if isinstance(item, Document):
+                values["metadata"] = of_the_page(values["metadata"], self._header_prefix)
             key, text = key_of(values, self._fields), json.dumps(values)
         except Exception as error:
             self._skip("item cannot be compared", visit, repr(error))
