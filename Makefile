@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV = .venv
 
-.PHONY: bench demo docs drill servers test
+.PHONY: bench compat demo docs drill servers test
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python example_project/demo.py $(if $(URL),"$$URL")
@@ -19,6 +19,9 @@ bench: $(VENV)/ready
 drill: $(VENV)/ready
 	$(VENV)/bin/pip install -q atheris
 	$(VENV)/bin/pytest -v -s --timeout 3600 drills
+
+compat: $(VENV)/ready
+	$(VENV)/bin/pytest -v --timeout 900 drills/test_released.py
 
 docs: $(VENV)/ready
 	$(VENV)/bin/python scripts/settings_reference.py > docs/settings.md
