@@ -26,7 +26,8 @@ logger = logging.getLogger(__name__)
 _LOCK_PART = part_name("", "migration")
 _LOCK = "lock"
 _LOCK_SECONDS = 30
-_POLL = 0.2
+_POLL = 0.5
+_PATIENCE_MS = 60_000
 
 
 def note_injected_urls(store: Store) -> None:
@@ -82,19 +83,29 @@ def _is_alive(process: dict[str, Any], now: int) -> bool:
     return process["expires"] > now and not has_exited(process["machine"], process["pid"])
 
 
-def _refuse_while_in_use(store: Store, open_crawl: Callable[[str], Store], found: Format) -> None:
-    """Any worker is an older one: those of this release are waiting for the migration."""
-    workers = [
-        f"{beat.data['name']} of the crawl {name.partition(PART)[0]!r}"
+def _live_workers(store: Store, open_crawl: Callable[[str], Store]) -> dict[str, int]:
+    """When the heartbeat of each runs out."""
+    return {
+        f"{beat.data['name']} of the crawl {name.partition(PART)[0]!r}": beat.data["expires"]
         for name, crawl in _each_crawl(store, open_crawl)
         for beat in crawl.list_values("workers/").values()
         if _is_alive(beat.data, crawl.now())
-    ]
+    }
+
+
+def _refuse_while_in_use(store: Store, open_crawl: Callable[[str], Store], found: Format) -> None:
+    """Any worker is an older one: those of this release are waiting for the migration."""
+    first = workers = _live_workers(store, open_crawl)
+    # Of one that was killed in another container, we can only see that it beats no more.
+    if first and max(first.values()) < store.now() + _PATIENCE_MS:
+        logger.info("Waiting to see whether these workers are alive: %s.", ", ".join(first))
+        while workers and workers.items() <= first.items():
+            time.sleep(_POLL)
+            workers = _live_workers(store, open_crawl)
     if workers:
         raise StorageError(
             f"{store.label} must be migrated from format {found.migrated} to {FORMAT}, but an "
-            f"earlier release is using it: {', '.join(workers)}. Stop its workers, and start "
-            "again. One that died on another machine counts until its STORMLIKE_LEASE has run out."
+            f"earlier release is using it: {', '.join(workers)}. Stop its workers, and start again."
         )
 
 

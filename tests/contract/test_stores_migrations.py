@@ -134,6 +134,18 @@ def test_one_that_is_killed_is_finished_by_the_next(old):
 
 
 @on_sqlite
+def test_a_worker_elsewhere_is_alive_only_if_it_beats_again(old, monkeypatch):
+    lasts = iter([20_000, 30_000])
+    old.beat("link", lasts=next(lasts))
+    with monkeypatch.context() as patch, pytest.raises(StorageError, match="earlier release"):
+        patch.setattr(migrations.time, "sleep", lambda _: old.beat("link", lasts=next(lasts)))
+        old.open("link")
+    old.beat("link", lasts=300)
+    old.open("link").close()
+    old.assert_migrated()
+
+
+@on_sqlite
 def test_a_worker_that_slips_in_gets_the_store_back(old, monkeypatch):
     with old.peek("") as store:
         write_format = type(store).write_format
