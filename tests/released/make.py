@@ -164,6 +164,7 @@ def main():
     with tempfile.TemporaryDirectory() as temporary, closing(Web()) as web:
         top = Path(temporary).resolve()
         with running(check_out(top / "release")), closing(Project(top / "project")) as project:
+            project.write("bot/__init__.py", "import socket\nsocket.gethostname = lambda: 'worker'")
             make_crawls(Shop(web, project, STATUS_URL, INDEX_URL))
             keys = _golden_keys(Project(top / "keys"))
         shutil.rmtree(DATA, ignore_errors=True)

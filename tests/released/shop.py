@@ -16,9 +16,8 @@ PAGES = ["/", "/about", "/news"]
 CRAWLS = ["finished", "interrupted", "injected", "site", "continuous"]
 
 SPIDERS = f"""
-import datetime, decimal, os, socket
+import datetime, decimal, os
 
-socket.gethostname = lambda: "worker"
 ROOT = {ROOT!r}
 
 
