@@ -15,7 +15,7 @@ from scrapy_stormlike.extensions.cuts import note_cut
 from scrapy_stormlike.extensions.origin import crawler_of
 from scrapy_stormlike.model import Cut, Metadata, Visit, first
 from scrapy_stormlike.parsing import Page, Parser
-from scrapy_stormlike.parsing.language import detect
+from scrapy_stormlike.parsing.language import detect, detect_page
 from scrapy_stormlike.parsing.parser import HEADERS_READ, Headers
 from scrapy_stormlike.runtime import Runtime, visit_of
 from scrapy_stormlike.settings.declare import Source
@@ -87,7 +87,15 @@ def set_language(document: Document, threshold: float | None) -> None:
     if document.lang:
         return
     document.lang = first(document.metadata, "lang")
-    if not document.lang and (languages := detect(document.text, threshold)):
+    if document.lang:
+        return
+    clues = document.page and document.page._clues
+    # They say nothing of a text that a filter or pipeline has put in its place.
+    if clues and clues.text == document.text:
+        languages = detect_page(clues, threshold)
+    else:
+        languages = detect(document.text, threshold)
+    if languages:
         document.lang, document.metadata["lang"] = languages[0], languages
 
 

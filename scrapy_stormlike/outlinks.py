@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 
 from scrapy_stormlike.frontier.seeding import SeedHosts
-from scrapy_stormlike.model import Metadata, Outlink
+from scrapy_stormlike.model import Metadata, Outlink, flag
 from scrapy_stormlike.parsing import Page
 from scrapy_stormlike.policy.metadata import MetadataRules, depth_of, whole_number
 from scrapy_stormlike.policy.secrets import for_its_site
@@ -38,7 +38,7 @@ class Outlinks:
         self._max_depth = int(settings.get("DEPTH_LIMIT") or 0)
         self._max_length = max_length or int(settings.get("URLLENGTH_LIMIT") or 0)
 
-    def out_of_scope(self, url: str) -> Rejection | None:
+    def out_of_scope(self, url: str, *, any_host: bool = False) -> Rejection | None:
         """Why `url` is refused wherever it is found, URL filters aside."""
         if not url.startswith(_WEB):
             return Rejection("scheme")
@@ -47,7 +47,7 @@ class Outlinks:
         host = host_of(url)
         if self._allowed and not f".{host}".endswith(self._allowed):
             return Rejection("allowed_domains")
-        if self._scope == "any" or host in self._seeds.hosts:
+        if any_host or self._scope == "any" or host in self._seeds.hosts:
             return None
         if self._scope == "domain" and domain_of(host, private=True) in self._seeds.domains:
             return None
@@ -59,15 +59,17 @@ class Outlinks:
             return Rejection("max.depth") if depth_of(source) >= own else None
         return Rejection("DEPTH_LIMIT") if 0 < self._max_depth <= depth_of(source) else None
 
-    def _judge(self, url: str, source_url: str, source: Metadata) -> str | Rejection:
+    def _judge(
+        self, url: str, source_url: str, source: Metadata, any_host: bool
+    ) -> str | Rejection:
         url = for_its_site(url)
-        verdict = self.out_of_scope(url)
+        verdict = self.out_of_scope(url, any_host=any_host)
         if verdict is None:
             kept = self._chain.apply(url, source_url, source)
             if kept == url or isinstance(kept, Rejection):
                 return kept
             kept = normalize(kept) or ""
-            if (verdict := self.out_of_scope(kept)) is None:
+            if (verdict := self.out_of_scope(kept, any_host=any_host)) is None:
                 return kept
         self._chain.on_rejection(url, verdict)
         return verdict
@@ -84,14 +86,21 @@ class Outlinks:
         for link in links:
             if too_deep is not None:
                 self._chain.on_rejection(link.url, too_deep)
-            elif isinstance(url := self._judge(link.url, source_url, source), str):
+                continue
+            # A site may keep its sitemaps on another host, whose own links stay on that host.
+            any_host = (
+                "isSitemap" in link.metadata
+                and flag(link.metadata, "isSitemap")
+                and (host_of(link.url) == host_of(source_url) or not self.out_of_scope(source_url))
+            )
+            if isinstance(url := self._judge(link.url, source_url, source, any_host), str):
                 accepted(link.url)
                 yield link if url == link.url else Outlink(url, link.metadata)
 
     def redirect(self, target: str, source_url: str, source: Metadata) -> str | Rejection:
         """A redirect uses up no depth, so it is judged as if its source's parent linked to it."""
         source = source | {"depth": [str(depth_of(source) - 1)], "foundSitemap": ["false"]}
-        return self._judge(target, source_url, source)
+        return self._judge(target, source_url, source, flag(source, "isSitemap"))
 
     def of_page(self, page: Page) -> list[Outlink]:
         """A page's links with all their metadata, for showing."""

@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import Any
 
 from scrapy_stormlike.indexers.base import Entry, Ref
+from scrapy_stormlike.indexers.spellings import unspaced
 from scrapy_stormlike.indexers.sql import SqlIndexer
-from scrapy_stormlike.indexers.text import unspaced
 
 _WORD = re.compile(r"\w+")
 _TOKEN_LENGTHS = range(3, 85)

@@ -11,7 +11,8 @@ from scrapy_stormlike.batching import batches
 from scrapy_stormlike.clients.sql import connect
 from scrapy_stormlike.errors import StorageError
 from scrapy_stormlike.indexers.base import FORMAT, REFS_AT_ONCE, Entry, Fields, Indexer, Ref
-from scrapy_stormlike.indexers.text import tokens, unspaced
+from scrapy_stormlike.indexers.spellings import other_spellings, unspaced
+from scrapy_stormlike.indexers.text import tokens
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.settings.indexing import INDEX_TABLE
 
@@ -103,6 +104,8 @@ class SqlIndexer(Indexer):
     def _row(self, entry: Entry) -> tuple[Any, ...]:
         fields = dict(entry.fields)
         url, title, text, other = self.searchable(fields)
+        if spellings := other_spellings(title, text, other):
+            other = f"{other} {spellings}"
         if isinstance(fields.get(self.text_field), str):
             content = fields.pop(self.text_field)
         else:

@@ -7,18 +7,18 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
+import regex
+
 from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike.indexers.spellings import UNSPACED, plain_words, unspaced
 
 _MAX_TERMS = 32
 _MAX_TERM_LENGTH = 200
 _SNIPPET_LENGTH = 200
 _LEAD_IN = 50
 _TITLE_BREAK = re.compile(r"\s[-–—|·]\s|:\s")
-_TOKEN = re.compile(r"[^\W_]+")
-# Thai, Lao, Myanmar, Khmer, kana, Han and Hangul: a word can hide within a longer run of letters.
-_UNSPACED = re.compile(
-    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
-)
+_TOKEN = regex.compile(r"[\p{L}\p{N}][\p{L}\p{N}\p{M}]*")
+_NOT_ASCII_WORD = re.compile(r"(?<!\S)[!-~]*+[^\s!-~]\S*")
 
 
 def storable(text: str) -> str:
@@ -39,11 +39,13 @@ def terms(words: str) -> list[str]:
 
 
 def tokens(word: str) -> list[str]:
-    return _TOKEN.findall(word)
+    return list(_TOKEN.findall(word))
 
 
-def unspaced(word: str) -> bool:
-    return bool(_UNSPACED.search(word))
+def plain_terms(words: Sequence[str]) -> list[str]:
+    """`words` in the spelling that `other_spellings` puts into an index."""
+    parts = (part for word in words for part in ([word] if word.isascii() else plain_words(word)))
+    return list(dict.fromkeys(filter(_TOKEN.search, parts)))[: 2 * _MAX_TERMS]
 
 
 def strings_in(value: Any) -> str:
@@ -72,7 +74,7 @@ def title_fit(title: str, words: Sequence[str]) -> int:
 def _pattern(word: str) -> str:
     """Matches `word` whatever its punctuation and, roughly as a stemmer would, its ending."""
     *heads, last = tokens(word)
-    start = "" if unspaced(word) else r"(?<![^\W_])"
+    start = "" if unspaced(word) else rf"(?<![^\W_{UNSPACED}])"
     return start + r"[\W_]{0,3}".join([*heads, last[: max(5, len(last) - 3)]])
 
 
@@ -80,6 +82,10 @@ def snippet(text: str, words: Sequence[str]) -> str:
     """The first passage of `text` with the most of `words` in it."""
     pattern = re.compile("|".join(f"({_pattern(word)})" for word in words), re.IGNORECASE)
     found = [(match.start(), match.lastindex) for match in islice(pattern.finditer(text), 500)]
+    if not found and not text.isascii():
+        spelt = islice(_NOT_ASCII_WORD.finditer(text), 20_000)
+        matches = ((word.start(), pattern.search(" ".join(plain_words(word[0])))) for word in spelt)
+        found = list(islice(((at, match.lastindex) for at, match in matches if match), 500))
 
     def variety(start: int) -> int:
         return len({word for at, word in found if 0 <= at - start < _SNIPPET_LENGTH - 2 * _LEAD_IN})

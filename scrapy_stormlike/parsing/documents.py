@@ -8,13 +8,15 @@ import re
 from collections.abc import Iterable
 from functools import cache
 from importlib.util import find_spec
+from textwrap import shorten
+from urllib.parse import unquote, urlsplit
 
 from scrapy_stormlike import limits
 from scrapy_stormlike.errors import ParseError
 from scrapy_stormlike.model import Cut, Outlink
 from scrapy_stormlike.parsing import formats
 from scrapy_stormlike.parsing.page import Page
-from scrapy_stormlike.parsing.text import clean
+from scrapy_stormlike.parsing.text import clean, unhyphenated
 from scrapy_stormlike.parsing.workers import Workers
 from scrapy_stormlike.settings import parsing as declared
 from scrapy_stormlike.settings.declare import Source
@@ -25,6 +27,8 @@ logger = logging.getLogger(__name__)
 PLAIN_TYPES = {"text/plain", "text/csv", "text/markdown", "text/tab-separated-values"}
 
 _NO_TEXT = Cut("file without text", "it may be a scan, and pictures are not read", allowed=True)
+_FIRST_LINE = re.compile(r"^[^\r\n]*?[^\W_][^\r\n]*", re.M)
+_TITLE_LENGTH = 120
 _BARE_URL = re.compile(r"""https?://[^\s<>"]*[^\s<>"'.,;:!?)\]]""")
 
 
@@ -50,6 +54,7 @@ class DocumentReader:
 
     def read_plain(self, page: Page, text: str) -> None:
         text = clean(text).strip()
+        page.title = _plain_title(page, text)
         self._fill(page, text, (url[0] for url in _BARE_URL.finditer(text)))
 
     def read(self, page: Page) -> None:
@@ -93,10 +98,21 @@ class DocumentReader:
                     break
                 urls[url] = None
         page.outlinks = [Outlink(url) for url in urls]
+        page.title, text = unhyphenated(page.title), unhyphenated(text)
         page.text = text if self._extract_text else ""
         # Lets the parse filters written for HTML find a document's title and text.
         title, text = html.escape(page.title), html.escape(text[: self._max_text])
         page._markup = f"<title>{title}</title><body><p>{text}".encode()
+
+
+def _plain_title(page: Page, text: str) -> str:
+    """The first line with a word in it. A table, or a text without one, has its file's name."""
+    is_table = page.content_type not in {"text/plain", "text/markdown"}
+    if not is_table and (line := _FIRST_LINE.search(text, 0, 2000)):
+        words = line[0].strip("#=*- \t")
+        short = shorten(words, _TITLE_LENGTH, placeholder="…")
+        return words[:_TITLE_LENGTH] if short == "…" else short
+    return clean(unquote(urlsplit(page.url).path.rpartition("/")[2]))
 
 
 def installed_readers() -> list[str]:

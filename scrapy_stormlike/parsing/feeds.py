@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import re
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from scrapy_stormlike import limits
@@ -16,9 +18,14 @@ from scrapy_stormlike.settings import parsing as declared
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.urls import resolve
 
-MAX_SIZE = 10 * 1024 * 1024
+MAX_SIZE = 64 * 1024 * 1024
+_BATCH_SIZE = 500_000
 
 _SIZE_CUT = limits.fixed_cut(limits.SIZE, MAX_SIZE, "bytes, the most for a feed")
+_ENTRY_TAG = re.compile(
+    rb"<!\[CDATA\[.*?(?:\]\]>|\Z)|<!--.*?(?:-->|\Z)|<(/?)(?:\w+:)?(?:item|entry)(?:\s[^<>]*+)?>",
+    re.S,
+)
 
 
 class FeedReader:
@@ -42,14 +49,17 @@ class FeedReader:
             page.note_cut(limit.cut)
             is_whole = False
         markup = to_utf8(body, charset_of(body, content_type))
-        feed = self._workers.call(
-            "feed parsing", "scrapy_stormlike.parsing.formats.feed:read", markup
-        )
-        for cut in map(Cut._make, feed["cuts"]):
-            if cut.allowed or is_whole:
-                page.note_cut(cut)
-        page.title = feed["title"]
-        return list(feed["entries"])
+        entries = []
+        for batch in _batches(markup):
+            feed = self._workers.call(
+                "feed parsing", "scrapy_stormlike.parsing.formats.feed:read", batch
+            )
+            for cut in map(Cut._make, feed["cuts"]):
+                if cut.allowed or is_whole:
+                    page.note_cut(cut)
+            page.title = feed["title"]
+            entries += feed["entries"]
+        return entries
 
     def read(self, page: Page, content_type: str) -> None:
         page.metadata["isFeed"] = ["true"]
@@ -67,3 +77,19 @@ class FeedReader:
                     metadata["feed.publishedDate"] = [iso(entry["published"])]
                 links[url] = Outlink(url, metadata)
         page.outlinks = list(links.values())
+
+
+def _batches(markup: bytes) -> Iterator[bytes]:
+    """A large feed as several small ones, each of which is read well within a worker's limits."""
+    tags = [tag for tag in _ENTRY_TAG.finditer(markup) if tag[1] is not None]
+    ends = [tag.end() for tag in tags if tag[1]]
+    if not ends or tags[0].start() + len(markup) - ends[-1] > _BATCH_SIZE:
+        yield markup
+        return
+    start = tags[0].start()
+    head, tail = markup[:start], markup[ends[-1] :]
+    for end in ends[:-1]:
+        if end - start >= _BATCH_SIZE:
+            yield head + markup[start:end] + tail
+            start = end
+    yield head + markup[start:]

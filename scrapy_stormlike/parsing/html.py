@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection
 from functools import partial
 
@@ -11,18 +10,23 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 from scrapy_stormlike import limits
 from scrapy_stormlike.model import Outlink
 from scrapy_stormlike.parsing.directives import directives
+from scrapy_stormlike.parsing.language import Clues
 from scrapy_stormlike.parsing.links import Anchors, Resolver, collect, outlinks
-from scrapy_stormlike.parsing.nesting import TAGS_CUT, defuse
+from scrapy_stormlike.parsing.nesting import MAX_TAGS, TAGS_CUT, defuse
 from scrapy_stormlike.parsing.page import Page
-from scrapy_stormlike.parsing.text import extract_text, parse_visible
+from scrapy_stormlike.parsing.refresh import RefreshReader
+from scrapy_stormlike.parsing.shells import LONGEST_NOTICE, is_shell
+from scrapy_stormlike.parsing.text import extract_text, unhyphenated
+from scrapy_stormlike.parsing.visibility import Elements, ancestor, parse, show
 from scrapy_stormlike.policy.metadata import MetadataRules
 from scrapy_stormlike.settings import parsing as declared
-from scrapy_stormlike.settings.declare import Source, boolean
-from scrapy_stormlike.urls import normalize, resolve
+from scrapy_stormlike.settings.declare import Source
+from scrapy_stormlike.urls import resolve
 
-_REFRESH = re.compile(
-    r"""\s*([\d.]*)\s*[;,\s]\s*(?:url\s*=\s*)?(?:"([^"]*)|'([^']*)|(.*))""", re.I | re.S | re.A
-)
+_EMBEDDED = {"frame": "src", "iframe": "src", "embed": "src", "object": "data"}
+_NOT_PROSE = ["pre, code, kbd, samp, tt, var, nav, header, footer, aside, select, button"]
+_NOT_PROSE += ["[role=navigation], [translate=no], :not(p) > a[href]"]
+_PARAGRAPHS_SAMPLED = 16
 
 
 class HtmlReader:
@@ -38,46 +42,79 @@ class HtmlReader:
         self._extract_text = declared.EXTRACT_TEXT(settings)
         self._include = declared.TEXT_INCLUDE(settings)
         self._exclude = declared.TEXT_EXCLUDE(settings)
-        self._follow_refresh = boolean.read(settings.get("METAREFRESH_ENABLED", True))
-        self._max_delay = float(settings.get("METAREFRESH_MAXDELAY", declared.PROMPT_REFRESH))
+        self._refreshes = RefreshReader(settings)
 
-    def read(self, page: Page, markup: bytes, charset: str, robots: set[str]) -> None:
-        """Fill in `page` from its UTF-8 `markup`, and add its directives to `robots`."""
+    def read(
+        self, page: Page, markup: bytes, charset: str, robots: set[str], later: str | None = None
+    ) -> None:
+        """Fill in `page` from its UTF-8 `markup`, and add its directives to `robots`.
+
+        `later` is where a slow `Refresh` header leads.
+        """
         page._markup, cut = defuse(markup)
         # Not `page.tree`, since extracting the text uses this one up.
-        tree = parse_visible(page._markup)
-        base = _base(tree, page.url)
-        resolver = Resolver(base, charset)
-        page.title = _title(tree)
-        later = self._read_meta(page, tree, resolver, robots)
+        tree, elements, inline_cut = _parse(page._markup)
+        resolver = Resolver(_base(elements, page.url), charset)
+        page.title = _title(elements)
+        later = self._read_meta(page, elements, resolver, robots) or later
         if self._describe:
-            _read_canonical(page, tree, resolver)
+            _read_canonical(page, elements, resolver)
 
         nofollow = "nofollow" in robots or "none" in robots
         if not (nofollow and self._obey_nofollow):
             labelled = self._track_anchors and not nofollow
             anchors, capped = self._anchors(
-                tree, resolver, later, labelled and self._stores_anchors
+                tree, elements, resolver, later, labelled and self._stores_anchors
             )
             page._find_links = partial(outlinks, anchors)
             if labelled and not self._stores_anchors:
                 page._find_labelled_links = partial(self._labelled, page._markup, resolver, later)
             if capped:
                 page.note_cut(self._links_cut)
-        if cut:
+        if cut or inline_cut:
             page.note_cut(TAGS_CUT)
         if self._extract_text:
-            page.text = extract_text(tree, self._include, self._exclude)
+            self._read_text(page, page._markup, tree, elements)
+
+    def _read_text(
+        self, page: Page, markup: bytes, tree: LexborHTMLParser, elements: Elements
+    ) -> None:
+        show(tree, elements)
+        page.text = unhyphenated(extract_text(tree, self._include, self._exclude))
+        if len(page.text) <= LONGEST_NOTICE and elements("script") and not page.refresh:
+            page.is_shell = is_shell(markup)
+        root = tree.root.attributes if tree.root else {}
+        page._clues = Clues(
+            page.text,
+            root.get("lang") or root.get("xml:lang") or "",
+            "" if self._include else _paragraphs(tree),
+            partial(self._prose, markup),
+        )
+
+    def _prose(self, markup: bytes) -> str:
+        tree, elements, _ = _parse(markup)
+        show(tree, elements)
+        return unhyphenated(extract_text(tree, self._include, [*self._exclude, *_NOT_PROSE]))
 
     def _anchors(
-        self, tree: LexborHTMLParser, resolver: Resolver, later: str | None, with_text: bool
+        self,
+        tree: LexborHTMLParser,
+        elements: Elements,
+        resolver: Resolver,
+        later: str | None,
+        with_text: bool,
     ) -> tuple[Anchors, bool]:
-        nodes = tree.tags("a") + tree.tags("area")
+        nodes = tree.tags("a") + elements("area")
+        for node in elements("script", "style") if with_text else ():
+            if ancestor(node, "a") is not None:
+                node.remove(recursive=False)
         anchors, capped = collect(
             nodes, resolver, self._max_links, obey_nofollow=self._obey_nofollow, with_text=with_text
         )
-        frames = tree.tags("frame") if tree.body is None else []
-        sources = filter(None, (frame.attributes.get("src") for frame in frames))
+        embedded = (
+            node.attributes.get(_EMBEDDED[tag]) for tag in _EMBEDDED for node in elements(tag)
+        )
+        sources = filter(None, embedded)
         for url in [later, *map(resolver.resolve, sources)]:
             if url and len(anchors) < self._max_links:
                 anchors.setdefault(url, [])
@@ -86,15 +123,16 @@ class HtmlReader:
         return anchors, capped
 
     def _labelled(self, markup: bytes, resolver: Resolver, later: str | None) -> list[Outlink]:
-        return outlinks(self._anchors(parse_visible(markup), resolver, later, True)[0], ())
+        tree, elements, _ = _parse(markup)
+        return outlinks(self._anchors(tree, elements, resolver, later, True)[0], ())
 
     def _read_meta(
-        self, page: Page, tree: LexborHTMLParser, resolver: Resolver, robots: set[str]
+        self, page: Page, elements: Elements, resolver: Resolver, robots: set[str]
     ) -> str | None:
         """Returns the target of a refresh that is only a link."""
         refresh = None
         described = {}
-        for node in reversed(tree.tags("meta")):
+        for node in reversed(elements("meta")):
             attributes = node.attributes
             if not (content := attributes.get("content")):
                 continue
@@ -112,46 +150,57 @@ class HtmlReader:
             keywords = [word.strip() for word in described.get("keywords", "").split(",")]
             if any(keywords):
                 page.metadata["parse.keywords"] = list(filter(None, keywords))
-        if refresh is None or not self._follow_refresh:
+        if refresh is None or page.refresh:
             return None
         return self._read_refresh(page, refresh, resolver)
 
     def _read_refresh(self, page: Page, node: LexborNode, resolver: Resolver) -> str | None:
-        match = _REFRESH.match(node.attributes["content"] or "")
-        href = match and (match[2] or match[3] or match[4] or "").strip()
-        target = resolver.resolve(href) if href else None
-        if not match or target is None or target == normalize(page.url):
+        refresh = self._refreshes.read(node.attributes["content"] or "", page.url, resolver)
+        if refresh is None:
             return None
-        delay = float(match[1].partition(".")[0] or 0)
-        if delay > self._max_delay or _is_inside(node, "noscript"):
-            return target
-        page.refresh = target
+        if not refresh.is_prompt or ancestor(node, "noscript") is not None:
+            return refresh.target
+        page.refresh = refresh.target
         return None
 
 
-def _is_inside(node: LexborNode, tag: str) -> bool:
-    parent = node.parent
-    while parent is not None and parent.tag != tag:
-        parent = parent.parent
-    return parent is not None
+def _parse(markup: bytes) -> tuple[LexborHTMLParser, Elements, bool]:
+    """The tree with the bodies of its inline frames, and whether those were cut."""
+    tree = parse(markup)
+    elements = Elements(tree)
+    frames = [frame for frame in elements("iframe") if frame.attributes.get("srcdoc")]
+    room = MAX_TAGS - markup.count(b"<") if frames else 0
+    for frame in frames:
+        source = defuse((frame.attributes["srcdoc"] or "").encode())[0]
+        if (room := room - source.count(b"<")) < 0:
+            break
+        body = parse(source).body
+        if body is not None and "hidden" not in frame.attributes:
+            frame.insert_after(body)
+    return tree, Elements(tree) if frames else elements, room < 0
 
 
-def _base(tree: LexborHTMLParser, url: str) -> str:
-    for node in tree.tags("base"):
+def _paragraphs(tree: LexborHTMLParser) -> str:
+    nodes = tree.tags("p")
+    return " ".join(node.text() for node in nodes[:: len(nodes) // _PARAGRAPHS_SAMPLED + 1])
+
+
+def _base(elements: Elements, url: str) -> str:
+    for node in elements("base"):
         if "href" in (attributes := node.attributes):
             return resolve(url, attributes["href"] or "") or url
     return url
 
 
-def _title(tree: LexborHTMLParser) -> str:
-    for node in tree.tags("title")[:100]:
-        if not _is_inside(node, "svg"):
-            return " ".join(node.text().split())
+def _title(elements: Elements) -> str:
+    for node in elements("title")[:100]:
+        if ancestor(node, "svg") is None:
+            return " ".join(unhyphenated(node.text()).split())
     return ""
 
 
-def _read_canonical(page: Page, tree: LexborHTMLParser, resolver: Resolver) -> None:
-    for node in tree.tags("link"):
+def _read_canonical(page: Page, elements: Elements, resolver: Resolver) -> None:
+    for node in elements("link"):
         attributes = node.attributes
         if "canonical" in (attributes.get("rel") or "").lower().split():
             href = (attributes.get("href") or "").strip()

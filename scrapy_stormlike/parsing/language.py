@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from resiliparse.parse.lang import detect_fast
+from resiliparse.parse.lang import detect_fast, supported_langs
 
 from scrapy_stormlike.model import Metadata, first
 
 _WINDOW = 1000
 _SHORT = 200
+_SENTENCE = 40
 _MIN_LETTERS = 8
 # The fast detector gives distances. Prose is below 400, and a close second means doubt.
 _PROSE = 400
@@ -20,6 +22,68 @@ _MARGIN = 20
 _NOT_WORDS = re.compile(r"(?<![!-~])[!-~]*?(?:[\d@_=]|://)[!-~]*", re.A)
 _NOT_LETTERS = re.compile(r"[\W\d_]+")
 _IDEOGRAPHIC = re.compile("[\u3040-\u9fff\uac00-\ud7af]")
+_LATIN = re.compile(r"[!-~]+")
+_LATIN_LETTER = re.compile(r"[a-zA-Z]")
+_TAG = re.compile(r"\s*([a-z]{2,3})(?:[-_]|\s*$)")
+_ALIASES = {
+    "nb": "no",
+    "nn": "no",
+    "iw": "he",
+    "in": "id",
+    "fil": "tl",
+    "und": "",
+    "mul": "",
+    "zxx": "",
+}
+
+
+class Clues(NamedTuple):
+    """What the markup of a page tells of the language of its text."""
+
+    text: str
+    declared: str
+    paragraphs: str
+    """A sample of them, which costs little."""
+    prose: Callable[[], str]
+    """The text without code and menus, for which the page is parsed again."""
+
+
+def detect_page(clues: Clues, threshold: float | None = None) -> list[str]:
+    """As `detect`, by the prose. The declared language holds unless the prose contradicts it."""
+    if threshold is not None:
+        return detect(clues.prose(), threshold) or detect(clues.text, threshold)
+    tag = _TAG.match(clues.declared.lower())
+    declared = _ALIASES.get(tag[1], tag[1]) if tag else ""
+    if len(clues.paragraphs) >= (_SHORT if declared else _WINDOW):
+        found = detect(clues.paragraphs)
+        if found and declared in {"", found[0]}:
+            return found
+    prose = clues.prose()
+    if not declared:
+        return (detect(prose) if len(prose) >= _SENTENCE else []) or detect(clues.text)
+    found = detect(prose)
+    if found and _contradicts(prose, found[0], declared):
+        return found
+    return [declared] if found or _words(_sample(clues.text, _WINDOW)) else []
+
+
+def _contradicts(prose: str, found: str, declared: str) -> bool:
+    """Templates often declare English for any text. Lists of names fit no language well."""
+    if found == declared:
+        return False
+    words = _words(_sample(prose, _WINDOW))
+    if found in {"zh", "ja", "ko"}:
+        # Japanese may be written in Han alone.
+        return (found, declared) != ("zh", "ja") or len(words) >= _SHORT
+    if declared not in supported_langs():
+        return found == "en" and len(words) >= _SHORT
+    tokens = words.split()
+    plain = sum(token.rstrip(",.").isalpha() and not token.istitle() for token in tokens)
+    if len(words) < _SENTENCE or (plain < len(tokens) / 2 and words.isascii()):
+        return False
+    distances = dict(_ranked(words, [found, declared]))
+    is_closer = distances.get(declared, 9999) - distances.get(found, 9999) >= _MARGIN
+    return is_closer and declared not in _probable(words, 0.1)
 
 
 def detect(text: str, threshold: float | None = None) -> list[str]:
@@ -30,7 +94,7 @@ def detect(text: str, threshold: float | None = None) -> list[str]:
     if threshold is not None:
         words = _words(_sample(text, 3 * _WINDOW))
         return _probable(words, threshold) if words else []
-    sample = _sample(text, _WINDOW)
+    sample = _without_borrowings(_sample(text, _WINDOW))
     ranked = _ranked(sample)
     # Encoded data looks like Chinese to the fast detector.
     if (
@@ -81,6 +145,15 @@ def _sample(text: str, window: int) -> str:
     return text.lower() if shouting else text
 
 
+def _without_borrowings(text: str) -> str:
+    """Chinese, Japanese or Korean without its code and names, which take far more letters."""
+    if text.isascii() or not _IDEOGRAPHIC.search(text):
+        return text
+    if 4 * len(_IDEOGRAPHIC.findall(text)) < len(_LATIN_LETTER.findall(text)):
+        return text
+    return _LATIN.sub(" ", text)
+
+
 def _is_long_run_of_words(text: str) -> bool:
     if len(text) < _WINDOW:
         return False
@@ -96,8 +169,8 @@ def _words(text: str) -> str:
     return words if enough and letters * 20 >= len(text) else ""
 
 
-def _ranked(text: str) -> list[tuple[str, int]]:
-    ranked = detect_fast(text, n_results=2) if text else []
+def _ranked(text: str, among: list[str] | None = None) -> list[tuple[str, int]]:
+    ranked = detect_fast(text, n_results=2, langs=among) if text else []
     return ranked if isinstance(ranked, list) else []
 
 

@@ -70,13 +70,14 @@ def collect(
     resolved: dict[str, str | None] = {}
     for node in nodes:
         attributes = node.attributes
-        if "href" not in attributes:
+        name = "href" if "href" in attributes else "xlink:href"
+        if name not in attributes:
             continue
         rel = attributes.get("rel")
         nofollow = rel and "nofollow" in rel.lower().replace(",", " ").split()
         if nofollow and obey_nofollow:
             continue
-        href = attributes["href"] or ""
+        href = attributes[name] or ""
         if "#" in href:
             before = href.partition("#")[0]
             # A space before the fragment counts, whereas a final one would be trimmed.

@@ -53,7 +53,7 @@ def essence(content_type: str) -> str:
 def detect(url: str, body: bytes, declared: str) -> str:
     """The type of `body`, which the server declared to be of the given `essence`."""
     if _HTML_START.match(body):
-        return XHTML if declared == XHTML else HTML
+        return XHTML if declared in {XHTML, XML, "text/xml"} else HTML
     hint = _by_file_name(url) if declared in _VAGUE else declared
     if found := _document_type(body, hint):
         return found

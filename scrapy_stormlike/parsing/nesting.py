@@ -7,6 +7,7 @@ from collections import defaultdict
 from itertools import islice
 
 from scrapy_stormlike import limits
+from scrapy_stormlike.parsing.formatting import bounded
 
 MAX_DEPTH = 512
 MAX_TAGS = 1_000_000
@@ -67,11 +68,12 @@ def defuse(markup: bytes) -> tuple[bytes, bool]:
         markup = _LONG_TAG.sub(_shorten, markup)
     tags = markup.count(b"<")
     if tags <= 1500 or (tags <= 10_000 and tags - 2 * markup.count(b"</") <= 500):
-        return markup, False
+        return bounded(markup, tags), False
     excess = (
         next(islice(_TAG_START.finditer(markup), MAX_TAGS, None), None) if tags > MAX_TAGS else None
     )
-    return _flattened(markup[: excess.start()] if excess else markup), excess is not None
+    flat = _flattened(markup[: excess.start()] if excess else markup)
+    return bounded(flat, tags), excess is not None
 
 
 def _flattened(markup: bytes) -> bytes:

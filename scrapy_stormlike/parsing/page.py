@@ -11,6 +11,7 @@ from selectolax.lexbor import LexborHTMLParser
 
 from scrapy_stormlike import limits
 from scrapy_stormlike.model import Cut, Metadata, Outlink, flag, to_metadata
+from scrapy_stormlike.parsing.language import Clues
 from scrapy_stormlike.urls import resolve
 
 PageKind: TypeAlias = Literal["html", "sitemap", "feed", "document", "other"]
@@ -40,12 +41,16 @@ class Page:
     text: str = field(default="", repr=False)
     metadata: Metadata = field(default_factory=dict)
     refresh: str | None = None
-    """Where a prompt `<meta>` refresh leads, which makes the page a redirection."""
+    """Where a prompt refresh leads, which makes the page a redirection."""
+    is_shell: bool = False
+    """Whether it is empty until its scripts have run."""
     subdocuments: list[Page] = field(default_factory=list)
     follow: bool = True
     """Whether the outlinks are followed."""
     parse_ms: float = 0.0
     cuts: list[Cut] = field(default_factory=list, repr=False)
+    _clues: Clues | None = field(default=None, repr=False)
+    """What its markup tells of its language."""
     _markup: bytes | None = field(default=None, repr=False)
     """The HTML behind `tree` and `dom`, as UTF-8."""
     _find_links: Callable[[Container[str]], list[Outlink]] | None = field(default=None, repr=False)

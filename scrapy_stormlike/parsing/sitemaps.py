@@ -18,9 +18,11 @@ from scrapy_stormlike.parsing import xml
 from scrapy_stormlike.parsing.charset import charset_of, decode
 from scrapy_stormlike.parsing.dates import epoch_ms
 from scrapy_stormlike.parsing.feeds import FeedReader
+from scrapy_stormlike.parsing.formats import format_of
 from scrapy_stormlike.parsing.links import Resolver
 from scrapy_stormlike.parsing.mime import root_element
 from scrapy_stormlike.parsing.page import Page
+from scrapy_stormlike.policy.metadata import depth_of
 from scrapy_stormlike.settings import parsing as declared
 from scrapy_stormlike.settings.declare import Source
 
@@ -32,6 +34,9 @@ _STAGE = "sitemap parsing"
 _ROOTS = {"urlset", "sitemapindex"}
 _NAMESPACE = "http://www.sitemaps.org/schemas/sitemap/0.9"
 _FEED_ROOTS = {"rss", "feed", "rdf"}
+# A server's warning may come before the XML.
+_SITEMAP_TAG = re.compile(r"<(?:\w+:)?(?:urlset|sitemapindex|loc)[\s>/]", re.I)
+_LIST_TAG = re.compile(r"<(?:\w+:)?(?:urlset|sitemapindex|loc|rss|feed|rdf)[\s>/]", re.I)
 _URL_LINE = re.compile(r"[\r\n][^\S\r\n]*+(https?://[^\r\n]+)", re.I)
 
 
@@ -41,6 +46,17 @@ class _Entry:
     modified: int | None = None
     is_sitemap: bool = False
     metadata: Metadata = field(default_factory=dict)
+
+
+def is_listed_wrongly(page: Page) -> bool:
+    """Whether what was named as a sitemap or feed is a page or a document."""
+    if not (flag(page.metadata, "isSitemap") or flag(page.metadata, "isFeed")):
+        return False
+    if "html" not in page.content_type:
+        return format_of(page.content_type) is not None
+    head = page.body[:65_536]
+    start = decode(head, charset_of(head))
+    return bool(root_element(start.encode())) and not _LIST_TAG.search(start)
 
 
 class SitemapReader:
@@ -55,8 +71,11 @@ class SitemapReader:
         self._extensions = declared.SITEMAP_EXTENSIONS(settings)
 
     def accepts(self, page: Page) -> bool:
-        if first(page.metadata, "isSitemap"):
-            return flag(page.metadata, "isSitemap")
+        if flag(page.metadata, "isSitemap"):
+            return True
+        # Of a seed the user says that it is none. Of an entry only its sitemap does.
+        if first(page.metadata, "isSitemap") and not depth_of(page.metadata):
+            return False
         if not self._sniff or "html" in page.content_type:
             return False
         try:
@@ -109,9 +128,7 @@ class SitemapReader:
             return
         decoder = codecs.getincrementaldecoder(charset)("replace")
         texts = (decoder.decode(piece).replace("\0", "") for piece in chain([head], pieces))
-        # A server's warning may come before the XML.
-        is_xml = re.search(r"<(?:\w+:)?(?:urlset|sitemapindex|loc)[\s>/]", start, re.I)
-        if root in _ROOTS or is_xml:
+        if root in _ROOTS or _SITEMAP_TAG.search(start):
             yield from self._xml_entries(xml.tags(texts))
         elif root or (start and not _URL_LINE.search("\n" + start)):
             raise ParseError(_STAGE, f"it is {page.content_type}, and lists no URLs")
@@ -122,11 +139,18 @@ class SitemapReader:
     def _xml_entries(self, tags: Iterable[xml.Tag]) -> Iterator[_Entry]:
         entry = _Entry()
         prefix = container = opened = None
-        in_index = in_location = in_root = False
+        in_index = in_location = in_root = at_start = False
         for tag in tags:
             name = tag.name
             if name in _ROOTS:
                 in_root = not (tag.closing or tag.rest.endswith("/"))
+            if (
+                at_start
+                and name != "loc"
+                and (bare := _URL_LINE.match("\n" + tag.text_before.strip()))
+            ):
+                entry.location = bare[1].strip()
+            at_start = name in {"url", "sitemap"} and not tag.closing
             if in_location:
                 # Whatever tag comes next ends the text, which mends <loc><url>…</url></loc> too.
                 entry.location = tag.text_before.strip()

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import islice
 
-from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
+from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 _BLOCK_NAMES = (
     "address article aside blockquote body br button caption center dd details dialog dir div "
     "dl dt fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 header hgroup hr legend li "
-    "main menu nav noscript ol optgroup option p pre section select summary table td textarea th ul"
+    "main menu nav noscript ol optgroup option p pre section select summary table td textarea th "
+    "ul applet listing plaintext search xmp"
 )
-_HIDDEN = ["script", "style", "iframe", "noembed", "noframes"]
 _blank = LexborHTMLParser("")
 _BLOCKS = frozenset(_blank.create_node(name).tag_id for name in _BLOCK_NAMES.split())
 # Parsing has removed the page's own NULs, so one can hold the place of a <pre>.
@@ -34,11 +34,9 @@ def clean(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def parse_visible(markup: bytes) -> LexborHTMLParser:
-    """The tree, without the elements whose content is never shown."""
-    tree = LexborHTMLParser(markup, options=LexborDocumentOptions.WO_EVENTS)
-    tree.strip_tags(_HIDDEN)
-    return tree
+def unhyphenated(text: str) -> str:
+    """`text` without soft hyphens, which are shown only where a line breaks."""
+    return text.replace("\xad", "")
 
 
 def short_text(node: LexborNode) -> str:

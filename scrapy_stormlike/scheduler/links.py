@@ -52,13 +52,18 @@ class LinkFollower:
             queue, schedule = self._queue_of(seed.url), frontier.dispatcher.schedule
             frontier.dispatcher.discover(seed_row(seed, queue, frontier.transitions, schedule))
 
+    def is_outside(self, url: str) -> bool:
+        """Whether its host is visited only for a site's sitemap."""
+        rejection = self._outlinks.out_of_scope(url)
+        return rejection is not None and rejection.filter == "scope"
+
     def follow(self, ticket: Ticket) -> None:
         """Queue what a finished visit leads to."""
         if self._generation != self._chain.generation:
             self._generation = self._chain.generation
             self._frontier.seen.clear()
         page: Page | None = ticket.page
-        if ticket.links:
+        if ticket.links and not self.is_outside(ticket.url):
             # These stand for the whole site, and so are no deeper than the page that met them.
             self._add(
                 ticket.links, ticket, ticket.metadata | {"foundSitemap": ["false"]}, deeper=False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -20,11 +21,23 @@ _ASSETS = {
     "style": "css eot otf ttf woff woff2",
     "script": "js mjs wasm",
 }
+_FILE_FOLDER = re.compile(
+    r"/_?(?:assets|css|dist|js|node_modules|scripts|static|styles|vendor)(?:/|$)"
+)
+# Where pages are named after their subject, which may be a file.
+_PAGE_FOLDER = re.compile(
+    r"/(?:wiki|blob|tree|tags?|tagged|topics?|category|packages?|projects?|users?|view)(?:/|$)",
+    re.I,
+)
+_NAMESPACED = re.compile(r"[^\W\d]{2}(?::|%3a)|%[89ab][\da-f](?::|%3a)")
 
 
 @dataclass
 class ExtensionFilter(URLFilter):
-    """Rejects images, media, archives, styles and scripts by the extension of the path."""
+    """Rejects images, media, archives, styles and scripts by the extension of the path.
+
+    A URL that may be a page about such a file passes, and its response decides.
+    """
 
     allow: Collection[str] = ()
     deny: Collection[str] = ()
@@ -34,6 +47,7 @@ class ExtensionFilter(URLFilter):
     def open(self, context: Context) -> None:
         rules = {name: kind for kind, names in _ASSETS.items() for name in names.split()}
         rules |= {name: name for name in _extensions(self.deny)}
+        self._denied = _extensions(self.deny)
         allowed = _extensions(self.allow)
         self._rejections = {e: self.reject(rule) for e, rule in rules.items() if e not in allowed}
 
@@ -44,7 +58,21 @@ class ExtensionFilter(URLFilter):
         stem, _, extension = file.lower().rpartition(".")
         if stem.endswith(".tar") and extension == "gz":
             extension = "tar.gz"
-        return self._rejections.get(extension, url)
+        rejection = self._rejections.get(extension)
+        if rejection is None or (
+            extension not in self._denied and _may_be_page(folder, stem, extension)
+        ):
+            return url
+        return rejection
+
+
+def _may_be_page(folder: str, stem: str, extension: str) -> bool:
+    if _NAMESPACED.search(stem):
+        return True
+    if _FILE_FOLDER.search(folder):
+        return False
+    # Readers are seldom sent to a script or style, and often to a page on Node.js.
+    return extension in {"js", "css"} or bool(_PAGE_FOLDER.search(folder))
 
 
 def _extensions(given: Collection[str]) -> set[str]:

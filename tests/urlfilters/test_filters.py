@@ -56,8 +56,8 @@ def test_the_default_chain_drops_only_plain_waste():
         "/a.svg#x",
         "/a.tar.gz",
         "/a.mp4",
-        "/a.css",
-        "/a.js",
+        "/css/a.css",
+        "/static/a.js",
         "/p/p/p/p/",
         "/a/b" * 4,
     ]

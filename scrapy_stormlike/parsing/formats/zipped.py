@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import posixpath
-import re
 from typing import Any
 from urllib.parse import unquote
 from zipfile import ZipFile
@@ -15,15 +14,15 @@ from scrapy_stormlike.model import Cut
 from scrapy_stormlike.parsing.charset import charset_of, to_utf8
 from scrapy_stormlike.parsing.formats import Content, open_zip
 from scrapy_stormlike.parsing.nesting import TAGS_CUT, defuse
-from scrapy_stormlike.parsing.text import extract_text, parse_visible
+from scrapy_stormlike.parsing.text import extract_text
+from scrapy_stormlike.parsing.visibility import Elements, parse, show
+from scrapy_stormlike.parsing.xhtml import as_html
 
 _DUBLIN_CORE = "{http://purl.org/dc/elements/1.1/}"
 _TEXT = "{urn:oasis:names:tc:opendocument:xmlns:text:1.0}"
 _HREF = "{http://www.w3.org/1999/xlink}href"
 _CHAPTER_CUT = Cut("missing chapter", "it lists a chapter that it does not hold", allowed=True)
 _BREAKS = {"p": "\n", "h": "\n", "line-break": "\n", "tab": "\t", "s": " "}
-# As HTML, `<title/>` would swallow the rest of an XHTML chapter.
-_SELF_CLOSED = re.compile(rb"<(?:title|script|style|textarea|iframe)\b[^<>]*/>")
 
 
 def parse_xml(archive: ZipFile, name: str) -> Any:
@@ -85,7 +84,8 @@ def read_epub(body: bytes) -> Content:
 
 
 def read_html(markup: bytes) -> Content:
-    markup, is_cut = defuse(_SELF_CLOSED.sub(b"", markup))
-    tree = parse_visible(markup)
+    markup, is_cut = defuse(as_html(markup))
+    tree = parse(markup)
     links = [node.attributes.get("href") or "" for node in tree.tags("a")]
+    show(tree, Elements(tree))
     return Content(extract_text(tree, [], []), links, cuts=[TAGS_CUT] if is_cut else [])

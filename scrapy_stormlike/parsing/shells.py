@@ -1,0 +1,36 @@
+"""Telling a page that is empty until its scripts have run."""
+
+from __future__ import annotations
+
+import re
+
+from scrapy_stormlike.parsing.text import extract_text
+from scrapy_stormlike.parsing.visibility import Elements, ancestor, parse, show
+
+LONGEST_NOTICE = 200
+
+_NOTICE = re.compile(
+    r"\W*(?:(?:loading|please wait|laden|lädt|chargement|cargando|carregando|caricamento|загрузка"
+    r"|加载中|読み込み中)(?: (?:the )?(?:app|application|page))?\W*)*"
+    r"|(?:sorry\W+)?(?:please |you (?:need to|must) )(?:enable|turn on) javascript[^.!]*\W*"
+    r"|(?:this \w+ (?:requires|needs) javascript|javascript is (?:required|disabled))[^.!]*\W*",
+    re.I,
+)
+_SCRIPT_TYPE = re.compile(r"|module|.*(?:java|ecma)script.*|text/babel", re.I)
+_MOUNT_POINTS = "#root, #app, #__next, #__nuxt, app-root"
+
+
+def is_shell(markup: bytes) -> bool:
+    """Whether it has scripts, and shows nothing but perhaps a notice that it waits for them."""
+    tree = parse(markup)
+    elements = Elements(tree)
+    types = (script.attributes.get("type") or "" for script in elements("script"))
+    if not any(map(_SCRIPT_TYPE.fullmatch, types)):
+        return False
+    is_app = tree.css_first(_MOUNT_POINTS) is not None
+    media = tree.css("img, svg, video, audio, iframe, frame, embed, object")
+    if not is_app and any(ancestor(node, "noscript") is None for node in media):
+        return False
+    show(tree, elements)
+    text = extract_text(tree, [], [])
+    return len(text) <= LONGEST_NOTICE and bool(_NOTICE.fullmatch(text))
