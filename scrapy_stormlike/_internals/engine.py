@@ -132,7 +132,7 @@ def discount_downloads(downloader: Any, count: Callable[[], int]) -> None:
 
 def wake(engine: Any) -> None:
     """Have the engine ask for requests now, and not at its next heartbeat."""
-    if not is_closing(engine):
+    if engine.running and not is_closing(engine):
         engine._slot.nextcall.schedule()
 
 
