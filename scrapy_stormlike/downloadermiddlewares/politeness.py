@@ -16,7 +16,7 @@ from scrapy_stormlike._internals.engine import discount_downloads, download_slot
 from scrapy_stormlike._internals.requests import keep_out_of_http_cache
 from scrapy_stormlike.frontier.queues import Ticket
 from scrapy_stormlike.frontier.seeding import address_of, quick_queue_namer
-from scrapy_stormlike.model import Status
+from scrapy_stormlike.model import Status, Visit
 from scrapy_stormlike.policy.pacing import Pace, Pacer
 from scrapy_stormlike.refusals import Postponed, Refused
 from scrapy_stormlike.runtime import Runtime, current_visit, visit_of
@@ -60,6 +60,7 @@ class _Waiter:
     """Otherwise it only waits for a pause to end."""
     aside: bool = False
     """It does not count against `CONCURRENT_REQUESTS`, since Scrapy would not make it wait."""
+    page: Visit | None = field(default_factory=current_visit.get)
     passed: asyncio.Future[bool] = field(default_factory=asyncio.Future)
 
 
@@ -253,8 +254,8 @@ class Politeness:
             if ROBOTS_TXT_KEY in waiter.request.meta:
                 return pace.parked
             return self.pacer.parks and pace.paused_until - now > self._max_wait
-        if frontier.solo is not None:
-            return frontier.solo.is_ending and not ticket.in_memory
+        if ticket.solo:
+            return False
         queue = frontier.dispatcher.queues[ticket.row.host]
         # A link is cheap to take up again. A spider's own request has been through its middlewares.
         is_link = ticket.row.request is None and not ticket.in_memory
@@ -265,7 +266,7 @@ class Politeness:
         if waiter.ticket is not None or ROBOTS_TXT_KEY in waiter.request.meta:
             return Postponed(message)
         # The page that needed this request is done again, and its items would lack it now.
-        if isinstance(page := current_visit.get(), Ticket) and not page.finished:
+        if isinstance(page := waiter.page, Ticket) and not page.finished:
             page.mute = True
             if is_closing(self._crawler.engine):
                 page.handed_back = True
@@ -334,6 +335,10 @@ class Politeness:
         paces = map(self.pacer.pace, self._lines)
         return [pace.paused_until for pace in paces if pace.pause_reason]
 
+    def pages_waiting(self) -> int:
+        """How many pages wait here for a download that bypasses the scheduler."""
+        return len({w.page for line in self._lines.values() for w in line if w.ticket is None})
+
     def is_moving(self) -> bool:
         """Whether any request but for robots.txt is in flight, or waits for less than a pause."""
         lines = (line for n, line in self._lines.items() if not self.pacer.pace(n).pause_reason)
@@ -352,7 +357,7 @@ class Politeness:
 def _ticket_of(request: Request) -> Ticket | None:
     """A callback may download its own request again, which then bypasses the scheduler."""
     visit = visit_of(request)
-    return visit if isinstance(visit, Ticket) and visit.status is None else None
+    return visit if isinstance(visit, Ticket) and visit.downloading else None
 
 
 class PolitenessMiddleware:

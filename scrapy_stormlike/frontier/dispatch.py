@@ -6,7 +6,7 @@ import logging
 import math
 import time
 from bisect import insort
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Protocol
 
@@ -62,7 +62,9 @@ class Dispatcher:
         """Queues that may need a refill or a release."""
         self.open_tickets = 0
         self.solo_tickets = 0
-        """Tickets that are queued or open without a lease."""
+        """A solo worker's tickets that are not finished."""
+        self.unleased: set[Ticket] = set()
+        """Those that have left its queue, until their outcomes are stored."""
         self.dropped = 0
         """Requests in memory that were handed back, and so are in no queue."""
         self.downloading = 0
@@ -148,6 +150,21 @@ class Dispatcher:
         insort(queue.waiting, ticket, key=lambda waiting: -waiting.priority)
         self.touch(queue)
         self.supply_pulse.poke()
+
+    def lease_tickets(self, queued: Iterable[Ticket]) -> None:
+        """Take over from a solo worker's queue. Its stored requests are due in the store."""
+        for ticket in self.unleased:
+            ticket.solo, queue = False, self.queue(ticket.row.host)
+            queue.downloading += ticket.downloading
+            self.downloading += ticket.downloading
+            if ticket.row.key not in queue.open:
+                self._open(queue, ticket)
+        for ticket in queued:
+            ticket.solo = False
+            if ticket.in_memory:
+                self.logins -= ticket.per_process
+                self.admit(ticket)
+        self.unleased, self.solo_tickets = set(), 0
 
     def touch(self, queue: HostQueue) -> None:
         """Look at a queue again, since something about it has changed."""
@@ -337,6 +354,7 @@ class Dispatcher:
         self.open_tickets += 1
 
     def _close(self, ticket: Ticket) -> None:
+        self.unleased.discard(ticket)
         queue = self.queues.get(ticket.row.host)
         if queue is not None and queue.open.get(ticket.row.key) is ticket:
             del queue.open[ticket.row.key]

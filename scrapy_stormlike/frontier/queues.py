@@ -40,6 +40,7 @@ class Ticket(Visit):
     mute: bool = False
     """Its items are not exported: they are already, or they lack a file and come again."""
     finished: bool = False
+    downloading: bool = False
     approaching: bool = False
     """It has left its queue, and is still in the downloader middlewares."""
     priority: int = 0

@@ -6,9 +6,13 @@ rows are only written, so that another process can continue the run or join it.
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
 from scrapy_stormlike.frontier.dispatch import Dispatcher
 from scrapy_stormlike.frontier.link import StoreLink
-from scrapy_stormlike.frontier.supply import with_pace
+from scrapy_stormlike.frontier.queues import Ticket
+from scrapy_stormlike.frontier.supply import Supply, with_pace
 from scrapy_stormlike.stores.base import Lease
 
 _MOST_PACES_RECALLED = 10_000
@@ -19,17 +23,15 @@ class Solo:
     def __init__(self, link: StoreLink, dispatcher: Dispatcher, owner: str, ttl: int) -> None:
         self._link, self._dispatcher, self._owner, self._ttl = link, dispatcher, owner, ttl
         self._leases: dict[str, Lease] = {}
-        self._ending_since: float | None = None
-
-    @property
-    def is_ending(self) -> bool:
-        """Stored requests are left to the store, and only those in memory are still sent."""
-        return self._ending_since is not None
+        self._asked_at: float | None = None
+        self.is_ending = False
+        """No more requests may leave its queue."""
+        self.take_queued: Callable[[], Iterable[Ticket]] = tuple
+        """Empties that queue."""
 
     def end(self) -> None:
-        if self._ending_since is None:
-            self._ending_since = self._dispatcher.clock()
-            self._dispatcher.wake()
+        if self._asked_at is None:
+            self._asked_at = self._dispatcher.clock()
 
     def _offset(self) -> float:
         return self._dispatcher.schedule.now() / 1000 - self._dispatcher.clock()
@@ -44,31 +46,38 @@ class Solo:
             if "paused" in host.state and (wait := host.not_before / 1000 - offset - now) > 0:
                 pace.pause(wait, now, host.state["paused"])
 
-    async def step(self) -> bool:
-        """Return False once the store has all that other workers need."""
+    async def step(self, supply: Supply) -> bool:
+        """Return False once `supply` has taken over."""
         dispatcher = self._dispatcher
         await self._save_paces()
-        if self._ending_since is None:
+        if self._asked_at is None:
             return True
         # Another worker would yield the items of `start()` that are not yet known to be exported.
-        is_starting = dispatcher.clock() - self._ending_since < _PATIENCE_WITH_START
-        if (dispatcher.starting and is_starting) or not self._is_still():
-            dispatcher.commit_pulse.poke()
-            return True
-        await self.release()
-        return not self._is_still()
+        if dispatcher.clock() - self._asked_at < _PATIENCE_WITH_START:
+            self.is_ending = not dispatcher.starting
+            if dispatcher.starting or dispatcher.group.values or dispatcher.writing.values:
+                dispatcher.commit_pulse.poke()
+                return True
+        self.is_ending = True
+        await self._claim({ticket.row.host for ticket in dispatcher.unleased})
+        began, leases = dispatcher.clock(), self._snapshots(list(self._leases))
+        lost = await self._link.call(lambda store: store.renew(leases, ttl=self._ttl))
+        for lease in leases:
+            if lease.host not in lost:
+                supply.own(replace(lease, taken_over=False), began)
+        dispatcher.lease_tickets(self.take_queued())
+        return False
 
-    def _is_still(self) -> bool:
-        dispatcher = self._dispatcher
-        return not (dispatcher.solo_tickets or dispatcher.open_tickets or dispatcher.uncommitted())
+    async def _claim(self, names: Iterable[str]) -> None:
+        if new := [name for name in names if name not in self._leases]:
+            leases = await self._link.call(lambda s: s.claim_hosts(self._owner, new, ttl=self._ttl))
+            self._leases |= {lease.host: lease for lease in leases}
 
     async def _save_paces(self) -> None:
         paces = self._dispatcher.pacer.paces
         if not (names := [name for name, pace in paces.items() if pace.unsaved]):
             return
-        if new := [name for name in names if name not in self._leases]:
-            leases = await self._link.call(lambda s: s.claim_hosts(self._owner, new, ttl=self._ttl))
-            self._leases |= {lease.host: lease for lease in leases}
+        await self._claim(names)
         if leases := self._snapshots(names):
             await self._link.call(lambda store: store.renew(leases, ttl=self._ttl))
 

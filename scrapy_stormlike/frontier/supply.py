@@ -226,9 +226,9 @@ class Supply:
                 self.claim_at = 0.0
                 dispatcher.hungry = False
         dispatcher.stats.inc_value("stormlike/leases/claimed", len(leases))
-        return [self._own(lease, began, used.get(lease.host, 0)) for lease in leases]
+        return [self.own(lease, began, used.get(lease.host, 0)) for lease in leases]
 
-    def _own(self, lease: Lease, began: float, used: int) -> HostQueue:
+    def own(self, lease: Lease, began: float, used: int = 0) -> HostQueue:
         queue = self.owned[lease.host] = self._dispatcher.queue(lease.host)
         queue.drop_buffers()
         queue.lease, queue.admitted = lease, used

@@ -209,7 +209,7 @@ class Frontier:
         """Whether anything is due or in flight, here or on another worker."""
         dispatcher = self.dispatcher
         if self.solo is not None:
-            return bool(dispatcher.starting or dispatcher.solo_tickets or self.solo.is_ending)
+            return bool(dispatcher.starting or dispatcher.solo_tickets)
         if dispatcher.is_busy():
             self._quiet = False
         return self._continuous or not self._quiet
@@ -274,7 +274,7 @@ class Frontier:
 
     async def _resupply(self) -> None:
         if self.solo is not None:
-            if await self.solo.step():
+            if await self.solo.step(self.supply):
                 return
             self.solo = None
             self._beat_pulse.poke()

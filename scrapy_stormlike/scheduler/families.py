@@ -81,6 +81,8 @@ class Child:
     ticket: Ticket
     objects: dict[int, Any]
     force: bool
+    is_queued: bool
+    """A solo worker has not waited for that."""
 
 
 def sort_out(children: list[Child], spider: Spider) -> Iterator[tuple[Child, bool]]:

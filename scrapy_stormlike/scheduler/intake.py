@@ -65,6 +65,8 @@ class Intake:
         self._solo_keys: set[str] = set()
         waiting = Runtime.of(crawler).shared(Politeness).aside
         self.solo_queue = SoloQueue(crawler, waiting) if frontier.solo else None
+        if frontier.solo is not None:
+            frontier.solo.take_queued = self.take_queued
         self._children: dict[Ticket, list[Child]] = {}
         self._loose_parent: Ticket | None = None
         """Stands in for the parent of requests that no page has yielded."""
@@ -220,16 +222,15 @@ class Intake:
             ticket.in_memory, ticket.in_family, ticket.parent = True, bool(objects), parent
         if self._frontier.solo is not None:
             self._queue_solo(ticket)
+        child = Child(ticket, objects, force, is_queued=ticket.solo)
         if objects and parent is not None:
-            self._children.setdefault(parent, []).append(Child(ticket, objects, force))
+            self._children.setdefault(parent, []).append(child)
             return True
-        return self._store(ticket, force=force)
+        return self._store(child)
 
     def _queue_solo(self, ticket: Ticket) -> None:
         solo, queue = self._frontier.solo, self.solo_queue
         assert solo is not None and queue is not None
-        if solo.is_ending and not ticket.in_memory:
-            return
         queue.push(ticket)
         ticket.solo, ticket.queued_at = True, self._frontier.opened_at
         self._dispatcher.solo_tickets += 1
@@ -239,13 +240,19 @@ class Intake:
         if len(queue) > _MOST_QUEUED_IN_MEMORY:
             solo.end()
 
-    def _store(self, ticket: Ticket, *, force: bool) -> bool:
-        row = ticket.row
+    def take_queued(self) -> list[Ticket]:
+        """Empty the solo worker's queue."""
+        self.sort_loose_children()
+        self._solo_keys.clear()
+        return [] if self.solo_queue is None else self.solo_queue.take_all()
+
+    def _store(self, child: Child) -> bool:
+        ticket, row, force = child.ticket, child.ticket.row, child.force
         if ticket.in_memory:
             row.request, row.due = None, None
             row.private["local"] = ticket.private["local"] = True
             row.private["worker"] = self._frontier.me.name
-            if not ticket.solo:
+            if not child.is_queued:
                 return self._dispatcher.discover_in_memory(ticket, force=force)
         self._dispatcher.discover(row, force=force)
         return True
@@ -255,14 +262,16 @@ class Intake:
         for child, shares in sort_out(self._children.pop(parent, []), self._spider):
             ticket = child.ticket
             ticket.in_family = shares or parent.in_family
-            ticket.in_memory = ticket.in_family or ticket.row.request is None
+            # Once other workers have come, one of them would take the row of what is queued here.
+            is_taken = child.is_queued and self._frontier.solo is None
+            ticket.in_memory = ticket.in_family or ticket.row.request is None or is_taken
             if ticket.in_family:
                 self._stats.inc_value("stormlike/requests/sharing")
             if not ticket.in_memory:
                 is_settled = ticket.finished and not ticket.children
-                parent.children -= ticket.solo and not is_settled
+                parent.children -= child.is_queued and not is_settled
                 ticket.parent = None
-            self._store(ticket, force=child.force)
+            self._store(child)
 
     def _stand_in_parent(self) -> Ticket:
         """Requests that come close together, as from `start()`, count as siblings."""

@@ -52,7 +52,9 @@ class Patience:
         is_storing = bool(dispatcher.group or dispatcher.writing)
         is_alone = not self._frontier.peers
         return (
-            engine.scraper.slot.is_idle() and is_alone and not (dispatcher.starting or is_storing)
+            len(engine.scraper.slot.active) <= self._politeness.pages_waiting()
+            and is_alone
+            and not (dispatcher.starting or is_storing)
         )
 
     async def _pauses(self) -> list[float]:

@@ -73,7 +73,7 @@ class SoloQueue:
     def __init__(self, crawler: Crawler, waiting: Counter[str]) -> None:
         settings = crawler.settings
         start_queue = settings["SCHEDULER_START_MEMORY_QUEUE"]
-        self._queue = build_from_crawler(
+        self._queue: Any = build_from_crawler(
             load_object(settings["SCHEDULER_PRIORITY_QUEUE"]),
             crawler,
             downstream_queue_cls=_queue_class(settings),
@@ -99,10 +99,18 @@ class SoloQueue:
         self._tickets[ticket.request] = ticket
         self._sizes[ticket.row.host] += 1
 
-    def pop(self, *, logins_only: bool, pass_over: bool = True) -> Ticket | None:
+    def take_all(self) -> list[Ticket]:
+        """Nothing may be popped after this."""
+        passed_over = [ticket for tickets in self._passed_over.values() for ticket in tickets]
+        tickets = [*self._logins, *passed_over, *self._tickets.values()]
+        self._logins, self._passed_over, self._tickets = deque(), defaultdict(deque), {}
+        self._queue = None
+        return tickets
+
+    def pop(self, *, logins_only: bool) -> Ticket | None:
         if self._logins or logins_only:
             return self._logins.popleft() if self._logins else None
-        full = {host for host, n in self._waiting.items() if n >= self._enough and pass_over}
+        full = {host for host, n in self._waiting.items() if n >= self._enough}
         for host in self._passed_over.keys() - full:
             ticket = self._passed_over[host].popleft()
             if not self._passed_over[host]:

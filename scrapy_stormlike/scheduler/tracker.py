@@ -82,21 +82,14 @@ class Tracker:
         if dispatcher.is_full():
             dispatcher.commit_pulse.poke()
             return None
-        if solo.is_ending:
-            self.intake.sort_loose_children()
-        while ticket := queue.pop(
-            logins_only=bool(dispatcher.logins), pass_over=not solo.is_ending
-        ):
-            if ticket.in_memory or not solo.is_ending:
-                return ticket
-            dispatcher.solo_tickets -= 1
-        return None
+        ticket = None if solo.is_ending else queue.pop(logins_only=bool(dispatcher.logins))
+        if ticket is not None:
+            dispatcher.unleased.add(ticket)
+        return ticket
 
     def hand_back_queued(self) -> None:
         """The stored ones are due in the store already."""
-        self.intake.sort_loose_children()
-        queue = self.intake.solo_queue
-        while queue is not None and (ticket := queue.pop(logins_only=False, pass_over=False)):
+        for ticket in self.intake.take_queued():
             if ticket.in_memory:
                 self._dispatcher.hand_back(ticket)
 
@@ -110,7 +103,7 @@ class Tracker:
                 continue
             if request in self._tickets:
                 request = request.copy()  # A callback has yielded its own request.
-            ticket.request = request
+            ticket.request, ticket.downloading = request, True
             resumed = ticket.private.pop("resume", {})
             request.meta.update({key: resumed[key] for key in _ATTEMPT_KEYS if key in resumed})
             attach(request, ticket)
@@ -186,6 +179,7 @@ class Tracker:
         if not ticket.solo:
             self._dispatcher.repeat(ticket, last=last)
         elif self.intake.solo_queue is not None:
+            self._dispatcher.unleased.discard(ticket)
             self.intake.solo_queue.push(ticket)
 
     def downloaded(
@@ -195,6 +189,7 @@ class Tracker:
         ticket = self._tickets.get(request)
         if ticket is None:
             return go_on()
+        ticket.downloading = False
         if not ticket.solo:
             self._dispatcher.note_downloaded(ticket)
         error = result.value if isinstance(result, Failure) else None

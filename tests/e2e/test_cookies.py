@@ -42,7 +42,7 @@ def test_logins_survive_a_kill(project, web):
                 if n + 1 < len(self.steps):
                     yield self.step(n + 1)
     """)
-    project.configure(STORMLIKE_LEASE=2)
+    project.configure(STORMLIKE_LEASE=2, STORMLIKE_RESUME="continue")
     process = project.start("crawl", "members")
     wait_for(lambda: "/wait" in site.paths())
     wait_for(lambda: project.export()[site.url("/logout")]["status"] == "FETCHED")

@@ -1,3 +1,5 @@
+"""Kills and stops of a crawl that is resumed from its stored requests."""
+
 import json
 import signal
 
@@ -6,6 +8,11 @@ import pytest
 from tests.support.project import wait_for
 from tests.support.sites import Gate, follow_spider, tree
 from tests.support.web import Reply, page
+
+
+@pytest.fixture(autouse=True)
+def by_continue(project):
+    project.configure(JOBDIR="job")
 
 
 def urls(project):
@@ -146,7 +153,7 @@ def test_requests_that_cannot_be_stored_run_and_survive(project, web):
     assert urls(project) == {site.url(path) for path in site.pages}
     assert site.counts() == {"/": 2, "/a": 2, "/b": 1, "/c": 2}
     assert log.count("cannot be stored") == 1
-    assert "'stormlike/requests/unstorable': 3" in log
+    assert "'stormlike/requests/unstorable': 6" in log
 
 
 @pytest.mark.parametrize("how", ["signal", "CloseSpider", "limit"])
@@ -194,6 +201,7 @@ def test_a_stored_callback_that_is_gone_costs_only_its_url(project, web):
                 yield {{"by": "kept"}}
     """
     project.spiders(source)
+    project.configure(STORMLIKE_MODE="incremental")
     project.crawl("own", CLOSESPIDER_PAGECOUNT=1)
     project.spiders(source.replace("old", "new"))
     assert "the spider has no method old" in project.crawl("own").log
@@ -231,19 +239,6 @@ class Buffer:
     assert "the database is away" in process.log
     project.run("crawl", "own")
     assert urls(project) == {site.url(path) for path in site.pages}
-
-
-def test_feeds_are_mended_or_warned_about(project, web):
-    site = web.site({"/": page()})
-    project.spiders(follow_spider(site.url()))
-    project.write("items.jsonl", '{"url": "whole"}\n{"url": "to')
-    project.write("rows.csv", "url\r\nwhole\r\nto")
-    log = project.crawl("own", "-o", "rows.csv", "-o", "array.json").log
-    assert project.items() == [{"url": "whole"}, {"url": site.url()}]
-    assert (project.folder / "rows.csv").read_text().split() == ["url", "whole", "url", site.url()]
-    assert "array.json is not crash-safe" in log
-    assert "items.jsonl is not crash-safe" not in log
-    assert "Use -o, not -O" in project.run("crawl", "own", "-O", "%(name)s.jsonl").log
 
 
 def test_a_feed_that_cannot_be_written_stops_the_crawl_and_loses_nothing(project, web):

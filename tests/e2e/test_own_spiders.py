@@ -167,13 +167,14 @@ def test_priority_orders_new_requests_within_a_host(project, web):
                 for priority in {{"": [0, -5, 10**9, 3], "3": [2]}}.get(path, ()):
                     yield response.follow(f"/{{priority}}", priority=priority)
     """)
-    project.crawl("own")
+    project.crawl("own", STORMLIKE_MODE="incremental")
     assert site.paths() == ["/", "/1000000000", "/3", "/2", "/0", "/-5"]
 
 
 def test_spider_arguments_make_separate_crawls(project, web):
     site = web.site(tree(3))
     project.spiders(follow_spider(site.url("/0")))
+    project.configure(STORMLIKE_MODE="incremental")
     project.crawl("own", "-a", "country=de", "-a", "password=hunter2", "-a", "_job=1")
     project.crawl("own", "-a", "country=fr")
     assert site.counts() == {"/0": 2, "/1": 2, "/2": 2}

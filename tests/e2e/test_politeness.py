@@ -42,6 +42,7 @@ def test_storm_spider_is_polite_by_default(project, web):
 def test_three_workers_keep_one_delay(project, web):
     site = web.site(tree(8))
     project.spiders(follow_spider(site.url("/0")))
+    project.configure(STORMLIKE_CRAWL="shared")
     workers = [project.start("crawl", "own", DOWNLOAD_DELAY=1) for _ in range(3)]
     for worker in workers:
         worker.wait()

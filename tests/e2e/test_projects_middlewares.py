@@ -5,6 +5,8 @@ import json
 from tests.support.sites import follow_spider, tree
 from tests.support.web import Reply, page
 
+INCREMENTAL = {"STORMLIKE_MODE": "incremental"}
+
 
 def with_middleware(project, order, spider, source):
     project.configure(DOWNLOADER_MIDDLEWARES={"bot.spiders.Middleware": order})
@@ -60,7 +62,7 @@ def test_inline_downloads_wait_their_turn_but_not_for_a_paused_host(project, web
                 request = response.request if again else scrapy.Request({paused.url()!r})
                 yield {{"status": (await self.crawler.engine.download_async(request)).status}}
     """)
-    project.crawl("own", DOWNLOAD_DELAY=0.3)
+    project.crawl("own", DOWNLOAD_DELAY=0.3, **INCREMENTAL)
     assert project.items() == [{"status": 200}] and len(paused.hits) == 1
     assert min(site.gaps()) >= 0.3
     assert project.export()[site.url("/media")]["status"] == "FETCH_ERROR"
@@ -68,7 +70,7 @@ def test_inline_downloads_wait_their_turn_but_not_for_a_paused_host(project, web
 
 def test_requests_in_memory_keep_their_class_and_priority_and_are_reported_as_skipped(project, web):
     site = web.site(other=page())
-    project.configure(CONCURRENT_REQUESTS_PER_DOMAIN=1, DOWNLOAD_DELAY=0.3)
+    project.configure(CONCURRENT_REQUESTS_PER_DOMAIN=1, DOWNLOAD_DELAY=0.3, **INCREMENTAL)
     project.spiders(f"""
         class Waiting(scrapy.Request):
             def __init__(self, wait=None, *args, **kwargs):
@@ -96,7 +98,7 @@ def test_a_login_that_cannot_be_sent_stops_the_process(project, web):
     project.spiders(
         follow_spider(site.url()).replace("(url)", "(url, meta={'stormlike_per_process': 1})")
     )
-    log = project.crawl("own", ROBOTSTXT_OBEY=True, code=1).log
+    log = project.crawl("own", ROBOTSTXT_OBEY=True, code=1, **INCREMENTAL).log
     assert "must go before all else in this process, but its host is paused" in log
 
 
@@ -104,7 +106,7 @@ def test_a_request_in_memory_does_not_wait_for_a_host_that_was_paused_earlier(pr
     site = web.site(other=Reply(status=429, headers={"Retry-After": "3600"}))
     project.spiders(follow_spider(site.url()).replace("(url)", "(url, lambda response: None)"))
     for _ in range(2):
-        project.crawl("own")
+        project.crawl("own", **INCREMENTAL)
     assert len(site.hits) == 1
 
 
@@ -121,5 +123,5 @@ def test_a_page_that_always_closes_the_spider_lets_the_run_end(project, web):
                 yield from response.follow_all(css="a")
     """)
     for _ in range(3):
-        project.crawl("own")
+        project.crawl("own", JOBDIR="job")
     assert site.paths() == ["/", "/old", "/old", "/"]

@@ -1,13 +1,20 @@
-"""A test for each rule about runs."""
+"""A test for each rule about incremental runs."""
 
 import json
 import sqlite3
 import time
 from datetime import datetime
 
+import pytest
+
 from tests.support.project import wait_for
 from tests.support.sites import Gate, follow_spider, tree
 from tests.support.web import Reply, page
+
+
+@pytest.fixture(autouse=True)
+def incremental(project):
+    project.configure(STORMLIKE_MODE="incremental")
 
 
 def status(project):

@@ -10,12 +10,13 @@ import pytest
 
 from scrapy_stormlike.errors import Unavailable
 from scrapy_stormlike.frontier.records import read_run
+from scrapy_stormlike.frontier.runs import latest_rows_name
 from scrapy_stormlike.model import Status
 from scrapy_stormlike.stores import open_store
 from scrapy_stormlike.stores.base import Window
 from tests.contract.stores import FAR, row
 from tests.support.project import wait_for
-from tests.support.servers import params
+from tests.support.servers import SERVERS, marks, params
 from tests.support.sites import follow_spider, tree
 from tests.support.web import page
 
@@ -83,15 +84,25 @@ def crawled(process):
     return process.log.count("Crawled (200)")
 
 
-@pytest.mark.parametrize("name", ["sqlite", *params()])
+def rows_of(url):
+    with open_store(url, CRAWL, {}) as store:
+        return open_store(url, latest_rows_name(store, CRAWL), {})
+
+
+@pytest.mark.parametrize(
+    ("name", "mode"),
+    [("sqlite", "incremental"), ("sqlite", "batch")]
+    + [pytest.param(name, "batch", marks=marks(name)) for name in SERVERS],
+)
 def test_workers_that_die_freeze_and_join_lose_nothing_and_are_never_early(
-    project, web, server, name
+    project, web, server, name, mode
 ):
     chains = Chains(web, sites=6, chains=18)
     url = f"sqlite:///{project.folder}/status.db" if name == "sqlite" else server(name).url()
     project.configure(
         STORMLIKE_STATUS_URL=url,
         STORMLIKE_CRAWL=CRAWL,
+        STORMLIKE_MODE=mode,
         STORMLIKE_LEASE=LEASE,
         DOWNLOAD_DELAY=DELAY,
         CONCURRENT_REQUESTS_PER_DOMAIN=1,
@@ -105,7 +116,7 @@ def test_workers_that_die_freeze_and_join_lose_nothing_and_are_never_early(
 
     doomed, frozen = worker(), worker()
     wait_for(lambda: crawled(doomed) > 10 and crawled(frozen) > 10)
-    with open_store(url, CRAWL, {}) as store:
+    with rows_of(url) as store:
         project.write(f"freeze-{frozen.popen.pid}", "")
         wait_for(lambda: "freezing" in frozen.log)
         doomed.kill()
@@ -137,13 +148,13 @@ def test_a_late_joiner_gets_its_share_of_the_hosts(project, web):
     url = f"sqlite:///{project.folder}/status.db"
     project.configure(STORMLIKE_STATUS_URL=url, STORMLIKE_CRAWL=CRAWL, DOWNLOAD_DELAY=DELAY)
     project.spiders(follow_spider(*(site.url("/0") for site in sites)))
-    with open_store(url, CRAWL, {}) as store:
+    project.start("crawl", "own")
+    wait_for(lambda: all(len(site.hits) > 1 for site in sites))
+    with rows_of(url) as store:
 
         def shares():
             return sorted(Counter(h.owner for h in store.top_hosts(6) if h.owner).values())
 
-        project.start("crawl", "own")
-        wait_for(lambda: shares() == [6] and all(len(site.hits) > 1 for site in sites))
         project.start("crawl", "own")
         wait_for(lambda: shares() == [3, 3])
 
@@ -228,6 +239,8 @@ def test_a_crawl_moves_to_another_store_whole(project, web, server, name):
             def found(self, response, n):
                 yield {{"echo": response.text, "n": repr(n)}}
     """)
+    project.configure(JOBDIR="job" if name == "postgresql" else None)
+    project.configure(STORMLIKE_MODE="batch" if name == "postgresql" else "incremental")
     project.crawl("own", CLOSESPIDER_PAGECOUNT=1)
     project.write("full.jsonl", project.command("export", "--full").out)
     project.configure(STORMLIKE_STATUS_URL=server(name).url())
