@@ -20,7 +20,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from unittest import mock
 
-from tests.released.shop import CRAWLS, PAGES, PRODUCTS, ROOT, STUCK, Shop
+from tests.released.shop import CRAWLS, PAGES, PRODUCTS, RECRAWL, ROOT, STUCK, Shop
 from tests.support.project import Project, wait_for
 from tests.support.web import Web
 
@@ -117,7 +117,8 @@ def running(release):
 
 def make_crawls(shop):
     """Leave each crawl in the project's store, and its full export beside it."""
-    project = shop.project
+    project, settings = shop.project, dict(shop.project.settings)
+    project.configure(**RECRAWL)
     project.run("crawl", "finished")
     project.run("crawl", "site")
     project.command("inject", "--crawl", "injected", f"{ROOT}/about")
@@ -147,6 +148,9 @@ def make_crawls(shop):
             f"{name}.export.jsonl", project.command("export", "--full", "--crawl", name).out
         )
     shop.site.hits.clear()
+    # A recrawl setting would make today's own spiders incremental.
+    project.settings = settings
+    project.configure()
 
 
 def _golden_keys(project):

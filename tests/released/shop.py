@@ -15,6 +15,9 @@ STUCK = PRODUCTS[4]
 PAGES = ["/", "/about", "/news"]
 CRAWLS = ["finished", "interrupted", "injected", "site", "continuous"]
 
+RECRAWL = {"STORMLIKE_FETCH_INTERVAL": "36500d"}
+"""Long enough for what is stored here never to fall due."""
+
 SPIDERS = f"""
 import datetime, decimal, os
 
@@ -79,8 +82,7 @@ class Shop:
         self.project, self.status_url, self.index_url = project, status_url, index_url
         proxy = f"os.environ['http_proxy'] = {self.site.url('')!r}\n"
         project.spiders(f"INDEX_URL = {index_url!r}\n{SPIDERS}\n{proxy}")
-        # Long enough for what is stored here never to fall due.
-        project.configure(STORMLIKE_STATUS_URL=status_url, STORMLIKE_FETCH_INTERVAL="36500d")
+        project.configure(STORMLIKE_STATUS_URL=status_url)
 
     def store(self, spider, **options):
         return open_store(self.status_url, f"bot/{spider}", {}, **options)

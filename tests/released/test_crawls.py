@@ -5,11 +5,11 @@ from dataclasses import asdict
 
 from scrapy_stormlike.indexers import open_indexer
 from scrapy_stormlike.stores.formats import CURRENT, Format
-from tests.released.shop import CRAWLS, PAGES, PRODUCTS, ROOT, STUCK
+from tests.released.shop import CRAWLS, PAGES, PRODUCTS, RECRAWL, ROOT, STUCK
 from tests.support import archives
 from tests.support.project import wait_for
 
-INCREMENTAL = {"STORMLIKE_MODE": "incremental"}
+INCREMENTAL = {"STORMLIKE_MODE": "incremental", **RECRAWL}
 ITEMS = [
     {"url": ROOT + path, "price": f"{n / 4:g}", "day": n + 1} for n, path in enumerate(PRODUCTS)
 ]
@@ -76,7 +76,11 @@ def test_a_batch_run_gives_every_item_and_leaves_the_old_rows_alone(shop):
 def test_an_incremental_run_refetches_nothing_that_is_not_due(shop):
     shop.project.run("crawl", "finished", **INCREMENTAL)
     assert shop.fetched() == {}
-    assert stored(shop, "finished")[0] == released(shop, "finished")[0]
+    rows, old_rows = stored(shop, "finished")[0], released(shop, "finished")[0]
+    for key, old in old_rows.items():
+        # The run may add notes of its own.
+        assert rows[key].pop("private").items() >= old.pop("private").items()
+    assert rows == old_rows
 
 
 def test_an_interrupted_run_is_finished_from_its_requests_and_cookies(shop):
