@@ -65,10 +65,8 @@ def _value(store: Store, name: str, default: Any = None) -> tuple[Any, Any]:
 
 def _stored(row: Row, history: History) -> Row:
     news = [s.at for s in history.sightings if s.is_news]
-    if news and row.due not in {None, _UNSENT}:
-        due = row.due  # A page that is read often must not put its report off.
-    else:
-        due = min(news, default=None)
+    # A page that is read often must not put its report off.
+    due = row.due if news and row.due not in {None, _UNSENT} else min(news, default=None)
     return replace(row, due=_UNSENT if history.unsent else due, private=history.dump())
 
 
