@@ -9,13 +9,35 @@ _MAX_BYTES = 64 * 1024 * 1024
 # What an element costs in a tree, and at most each byte of its attributes.
 _ELEMENT_BYTES, _ATTRIBUTE_BYTES = 400, 80
 
-_NAME = rb"(a|b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)(?=[\s/>])"
+_NAMES = b"a|b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u"
+_FORMATTING = frozenset(_NAMES.split(b"|"))
+# An end tag inside one of these does not reach what was opened outside it.
+_SCOPES = frozenset(b"applet marquee math object select svg table template".split())
 _REST = rb"""(?:[^>=]++|=\s*+(?:"[^"]*+"|'[^']*+')?)*+(?:>|\Z)"""
-# One that holds only text is never copied, and those are most.
-_START = re.compile(rb"<%b(%b)(?![^<]*+</\1>)" % (_NAME, _REST), re.I)
+_INLINE = rb"""<(?!\1[\s>])/?(?:span|code|em|strong|img|b|i)(?:\s[\w-]++="[^"<]*+")*+\s?/?>"""
+_PLAIN = rb"""(?:[ ][a-z-]++="[^"]*+")*+>"""
+_SPAN, _CODE = (b"/%b>|%b%b" % (name, name, _PLAIN) for name in (b"span", b"code"))
+# A short cut for the commonest forms, since every page is scanned.
+_QUICKLY = b"span|" + b"|".join(
+    b"%b%b[^<]*+(?:<(?:%b)[^<]*+)*+</%b>" % (name, _PLAIN, inside, name)
+    for name, inside in [
+        (b"a", _SPAN + b"|" + _CODE),
+        *((name, _SPAN) for name in (b"b", b"code", b"em", b"strong")),
+    ]
+)
+# One that is closed within its line is never copied, and those are most.
+_START = re.compile(
+    rb"""<(?=[abcefinstuABCEFINSTU]) (?!%b)
+    (?i: (%b)(?=[\s/>]) (%b) (?![^<]*+(?:%b[^<]*+){0,20}?</\1>) )"""
+    % (_QUICKLY, _NAMES, _REST, _INLINE),
+    re.X,
+)
 _TAG = re.compile(
-    rb"<(?:!--.*?(?:-->|\Z)|(script|style|textarea)\b.*?(?:</\1|\Z)|(/?)%b(%b))" % (_NAME, _REST),
-    re.I | re.S,
+    rb"""<(?: !--.*?(?:-->|\Z)
+    | (iframe|noembed|noframes|script|style|textarea|title|xmp)[\s/>].*?(?:</\1|\Z)
+    | (/?)([a-z][^\s/>]*+)(%b) | [!?/][^>]*+ )"""
+    % _REST,
+    re.I | re.S | re.X,
 )
 _ATTRIBUTE = re.compile(rb"""[^\s=/>]++(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s>]*+))?""")
 
@@ -32,22 +54,27 @@ def bounded(markup: bytes, tags: int) -> bytes:
 
 def _is_costly(markup: bytes) -> bool:
     """In doubt, every tag starts a block into which all that is open is copied."""
-    left_open: defaultdict[bytes, list[int]] = defaultdict(list)
-    each_copy = total = position = 0
+    left_open: defaultdict[tuple[bytes, int], list[int]] = defaultdict(list)
+    scopes: list[tuple[bytes, int]] = [(b"", -1)]
+    each_copy = total = 0
     for tag in _TAG.finditer(markup):
-        _, closing, name, rest = tag.groups()
-        if not name:
-            continue
-        total += each_copy * markup.count(b"<", position, tag.end())
-        position = tag.end()
-        sizes = left_open[name.lower()]
-        # A link ends the one before it.
-        if sizes and (closing or name in b"aA"):
-            each_copy -= sizes.pop()
-        if not closing:
-            sizes.append(_size(rest))
-            each_copy += sizes[-1]
-    return total + each_copy * markup.count(b"<", position) > _MAX_BYTES
+        _, closing, name, rest = tag.groups(b"")
+        name = name.lower()
+        if (total := total + each_copy) > _MAX_BYTES:
+            return True
+        if name in _FORMATTING:
+            sizes = left_open[name, scopes[-1][1]]
+            # A link ends the one before it.
+            if sizes and (closing or name == b"a"):
+                each_copy -= sizes.pop()
+            if not closing:
+                sizes.append(_size(rest))
+                each_copy += sizes[-1]
+        elif name in _SCOPES and not closing:
+            scopes.append((name, tag.start()))
+        elif name and name == scopes[-1][0]:
+            scopes.pop()
+    return False
 
 
 def _size(attributes: bytes) -> int:

@@ -14,8 +14,9 @@ _TEMPLATE = re.compile(rb"<(/?)template(?=[\s/>])([^<>]*+)>", re.I)
 _IS_SHADOW = re.compile(rb"""\sshadowrootmode\s*=\s*["']?(?:open|closed)\b""", re.I)
 
 _UNSHOWN = "audio canvas datalist desc iframe metadata noembed noframes rp script style title video"
-_READ = f"{SHADOW_ROOT} area base dialog embed frame input link meta noscript object rt slot text"
-_SELECTOR = f"{_UNSHOWN} {_READ}".replace(" ", ",")
+_blank = LexborHTMLParser("")
+_COMMON = "a b br code dd div dt em h2 h3 i img li option p path span strong td tr ul"
+_COMMON_IDS = frozenset(_blank.create_node(name).tag_id for name in _COMMON.split())
 _WITHOUT_TEXT = {"checkbox", "color", "file", "hidden", "image", "password", "radio", "range"}
 _DISPLAY = re.compile(r"(?<![\w-])display\s*:\s*([\w-]+)", re.I)
 _VISIBILITY = re.compile(r"(?<![\w-])visibility\s*:\s*(\w+)", re.I)
@@ -28,7 +29,10 @@ _MAX_SHEET = 200_000
 
 def parse(markup: bytes) -> LexborHTMLParser:
     """The tree, with the content of its declarative shadow roots."""
-    return LexborHTMLParser(_with_shadow_roots(markup), options=LexborDocumentOptions.WO_EVENTS)
+    tree = LexborHTMLParser(markup, options=LexborDocumentOptions.WO_EVENTS)
+    if any("shadowrootmode" in node.attributes for node in tree.tags("template")):
+        return LexborHTMLParser(_with_shadow_roots(markup), options=LexborDocumentOptions.WO_EVENTS)
+    return tree
 
 
 def _with_shadow_roots(markup: bytes) -> bytes:
@@ -40,8 +44,7 @@ def _with_shadow_roots(markup: bytes) -> bytes:
         names.append(SHADOW_ROOT.encode() if _IS_SHADOW.search(tag[2]) else b"template")
         return b"<%b%b>" % (names[-1], tag[2])
 
-    has_any = b"shadowroot" in markup or b"shadowRoot" in markup or b"SHADOWROOT" in markup
-    return _TEMPLATE.sub(rename, markup) if has_any else markup
+    return _TEMPLATE.sub(rename, markup)
 
 
 def ancestor(node: LexborNode, *tags: str) -> LexborNode | None:
@@ -52,15 +55,16 @@ def ancestor(node: LexborNode, *tags: str) -> LexborNode | None:
 
 
 class Elements:
-    """The elements of a tree that need more than their text read, found in one walk."""
+    """The less common elements of a tree by their names, found in one walk."""
 
     def __init__(self, tree: LexborHTMLParser) -> None:
         self._found: defaultdict[str | None, list[LexborNode]] = defaultdict(list)
-        for node in tree.css(_SELECTOR):
+        nodes = tree.root.traverse() if tree.root else ()
+        for node in [node for node in nodes if node.tag_id not in _COMMON_IDS]:
             self._found[node.tag].append(node)
 
     def __call__(self, *tags: str) -> list[LexborNode]:
-        return [node for tag in tags for node in self._found.get(tag, ())]
+        return [node for tag in tags if tag in self._found for node in self._found[tag]]
 
 
 def show(tree: LexborHTMLParser, elements: Elements) -> None:
