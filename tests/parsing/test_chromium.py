@@ -110,7 +110,7 @@ def laid_out(tab, session):
         for n, (x, y, width, _), start, length in zip(
             boxes["layoutIndex"], boxes["bounds"], boxes["start"], boxes["length"], strict=True
         ):
-            if strings[layout["styles"][n][0]] == "visible":
+            if layout["text"][n] >= 0 and strings[layout["styles"][n][0]] == "visible":
                 touches = end and abs(end[0] - x) < 1 and abs(end[1] - y) < 3
                 text += ("" if touches else " ") + strings[layout["text"][n]][start:][:length]
                 end = x + width, y
