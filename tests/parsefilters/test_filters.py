@@ -21,7 +21,7 @@ HTML = """<title> Cats </title><link rel="canonical" href="/c">
 <meta name="Description" content="All cats"><meta name="keywords" content="tea , mate,,rum">
 <div id="Top"><h1>Big <i>cats</i></h1><h2>One</h2><h2> </h2></div><!-- note -->
 <article><p>Lions</p><script>x()</script><p>un<b>tamed</b></p></article>
-<a href="m.html">m</a><iframe src="m.html"></iframe><iframe src="n.html#x"></iframe>"""
+<a href="m.html">m</a><img src="m.html"><img src="n.html#x">"""
 
 
 def java(name, **params):
@@ -89,7 +89,7 @@ def test_xsoup(expression, expected):
     [
         ("h1", ["Big cats"]),
         ("#Top > h1::text", ["Big"]),
-        (["h3", "iframe::attr(src)"], ["m.html", "n.html#x"]),
+        (["h3", "img::attr(src)"], ["m.html", "n.html#x"]),
     ],
 )
 def test_css_appends(selector, expected):
@@ -117,10 +117,10 @@ def test_a_wrong_filter_stops_start_up(each, message):
 
 
 def test_links_are_resolved_and_added_once():
-    page = run(java("parse.filter.LinkParseFilter", a="//IFRAME/@src", b=["//IFRAME/@src"]))
+    page = run(java("parse.filter.LinkParseFilter", a="//IMG/@src", b=["//IMG/@src"]))
     links = [(link.url, link.metadata) for link in page.new_outlinks(())]
     assert links == [(f"{E}/a/m.html", {"anchors": ["m"]}), (f"{E}/a/n.html", {})]
-    assert len(run(LinkFilter("//IFRAME/@src"), STORMLIKE_MAX_LINKS=1).outlinks) == 1
+    assert len(run(LinkFilter("//IMG/@src"), STORMLIKE_MAX_LINKS=1).outlinks) == 1
 
 
 def test_content_takes_the_first_pattern_with_text():

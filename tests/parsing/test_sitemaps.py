@@ -71,7 +71,7 @@ def test_damaged_sitemaps(sitemap):
     assert urls(sitemap(body[: body.index("/11<") + 2]))[-1] == A + "10"
     assert 100 < len(urls(sitemap(gzip.compress(body.encode())[:1000]))) < 1000
     assert urls(sitemap("")) == urls(sitemap(urlset("<loc/>", "<loc> </loc>"))) == []
-    for wrong in ["<html><a href=/x>Not found</a>", "Not found"]:
+    for wrong in ["<?xml version='1.0'?><error/>", "Not found"]:
         with pytest.raises(ParseError, match=r"sitemap parsing: .*lists no URLs"):
             sitemap(wrong)
 
@@ -213,4 +213,4 @@ def test_feed_metadata(parse):
     assert urls(parse(body, FEED_MAX_AGE="1d")) == [A + "2"]
     assert parse(body, FEED_SNIFF=False).kind == "other"
     with pytest.raises(ParseError, match="feed parsing: it is neither RSS nor Atom"):
-        parse("<html>", meta={"isFeed": ["true"]})
+        parse("<?xml version='1.0'?><error/>", meta={"isFeed": ["true"]})
