@@ -12,6 +12,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from scrapy_stormlike.errors import ConfigError, StorageError, StormlikeError, Unavailable
 from scrapy_stormlike.settings.connections import (
+    ELASTICSEARCH_CA_FINGERPRINT,
     SERVER_CA_FILE,
     SERVER_CERT_FILE,
     SERVER_KEY_FILE,
@@ -27,6 +28,8 @@ _URL = re.compile(
 )
 _OPTIONS = ("shards", "replicas")
 _BUSY = {408, 429, 502, 503, 504}
+SHUT = {"cluster_block_exception", "index_closed_exception", "index_create_block_exception"}
+"""Elasticsearch's errors for a state that passes, such as a full disk."""
 
 
 class OutOfReach(Unavailable):
@@ -102,6 +105,9 @@ def tls_context(settings: Source) -> ssl.SSLContext:
         context = ssl.create_default_context(cafile=SERVER_CA_FILE(settings))
     except OSError as error:
         raise ConfigError(f"{SERVER_CA_FILE.full_name} is no PEM certificate: {error}") from None
+    if SERVER_CA_FILE(settings):
+        # Python 3.13 would refuse the authority that Elasticsearch makes: it has no key usage.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if certificate := SERVER_CERT_FILE(settings):
         try:
             # Without a password, OpenSSL would ask for one on the terminal.
@@ -119,7 +125,8 @@ def tls_context(settings: Source) -> ssl.SSLContext:
 
 def quieten_libraries() -> None:
     """At Scrapy's default level they would log every request, some with its body."""
-    for name, level in [("urllib3", logging.INFO), ("elastic_transport", logging.ERROR)]:
+    levels = {"urllib3": logging.INFO, "botocore": logging.INFO, "elastic_transport": logging.ERROR}
+    for name, level in levels.items():
         if (logger := logging.getLogger(name)).level == logging.NOTSET:
             logger.setLevel(level)
 
@@ -131,6 +138,11 @@ def one_line(text: Any) -> str:
 def connection_failure(server: str, error: BaseException) -> StormlikeError:
     """What it means that no answer came."""
     reason = one_line(re.sub(r"<[^>]*>:? ?|\w+\(host=[^)]*\): ", "", str(error)))
+    if "fingerprint" in reason.lower():
+        return ConfigError(
+            f"The certificate of {server} is not trusted: {reason.rstrip('.')}. "
+            f"Check {ELASTICSEARCH_CA_FINGERPRINT.full_name}."
+        )
     if "CERTIFICATE_VERIFY_FAILED" in reason or "doesn't match" in reason:
         return ConfigError(
             f"The certificate of {server} is not trusted: {reason}. "
@@ -150,8 +162,8 @@ def http_failure(server: str, status: int, reason: str, kind: str = "") -> Storm
     reason = one_line(reason)
     if status == 401:
         return ConfigError(f"{server} refused the login (401). Check the user and password or key.")
-    if status == 403 and kind != "cluster_block_exception":
+    if status == 403 and kind not in SHUT:
         return ConfigError(f"{server} denied access (403): {reason}")
-    if status in _BUSY or status >= 500:
+    if status in _BUSY or status >= 500 or kind in SHUT:
         return Unavailable(f"{server} cannot serve now ({status}): {reason}")
     return Rejected(f"{server} refused a request ({status}): {reason}", status, kind)

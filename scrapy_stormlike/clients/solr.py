@@ -9,6 +9,7 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -23,6 +24,7 @@ from scrapy_stormlike.clients.endpoint import (
     quieten_libraries,
     tls_context,
 )
+from scrapy_stormlike.clients.versions import refuse_older
 from scrapy_stormlike.errors import ConfigError, StorageError, Unavailable
 from scrapy_stormlike.settings.connections import SERVER_TIMEOUT, SERVER_VERIFY_TLS
 from scrapy_stormlike.settings.declare import Source
@@ -128,8 +130,16 @@ class SolrClient:
             mark = answer["nextCursorMark"]
 
     @cached_property
+    def _system(self) -> Any:
+        return self.request("admin/info/system")
+
+    @property
     def is_cloud(self) -> bool:
-        return bool(self.request("admin/info/system").get("mode") == "solrcloud")
+        return bool(self._system.get("mode") == "solrcloud")
+
+    def check_version(self) -> None:
+        version = self._system.get("lucene", {}).get("solr-spec-version", "")
+        refuse_older(self.server, "Solr", version)
 
     def exists(self, core: str) -> bool:
         if self.is_cloud:
@@ -146,6 +156,7 @@ class SolrClient:
         for attempts_left in reversed(range(_CREATE_ATTEMPTS)):
             if self.exists(core):
                 break
+            self.check_version()
             try:
                 if self.is_cloud:
                     self._create_collection(core, configset)
@@ -174,18 +185,24 @@ class SolrClient:
             ) from None
 
     def _create_collection(self, core: str, configset: str) -> None:
-        """Each collection gets its own copy of the configset, to change as it needs."""
+        """Each collection gets its own copy of the configset, to change as it needs.
+
+        The copy's name ends in a digest of its files, so it replaces no configset of the user's.
+        """
+        digest = sha256()
         conf = CONFIGSETS / configset / "conf"
         with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
             for file in filter(Path.is_file, sorted(conf.rglob("*"))):
                 archive.writestr(file.relative_to(conf).as_posix(), file.read_bytes())
-        upload = {"action": "UPLOAD", "name": core, "overwrite": "true"}
+                digest.update(file.read_bytes())
+        copy = f"{core}.stormlike-{digest.hexdigest()[:12]}"
+        upload = {"action": "UPLOAD", "name": copy, "overwrite": "true"}
         self.request("admin/configs", upload, buffer.getvalue())
         options = self.endpoint.options
         collection = {
             "action": "CREATE",
             "name": core,
-            "collection.configName": core,
+            "collection.configName": copy,
             "numShards": options.get("shards", 1),
             "replicationFactor": options.get("replicas", 0) + 1,
         }

@@ -2,23 +2,33 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
 from scrapy_stormlike.clients.elasticsearch import ElasticsearchClient
-from scrapy_stormlike.clients.endpoint import Rejected
-from scrapy_stormlike.errors import ConfigError, StormlikeError
+from scrapy_stormlike.clients.endpoint import SHUT, Rejected
+from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.indexers.base import FORMAT, MARK_FIELD, Entry, Fields, Ref
+from scrapy_stormlike.indexers.elasticsearch_fields import (
+    ASIDE_PROPERTIES,
+    RESERVED,
+    from_hit,
+    suspects,
+    to_source,
+)
+from scrapy_stormlike.indexers.elasticsearch_marks import MarkIndex, is_partial
+from scrapy_stormlike.indexers.elasticsearch_search import WHOLE_HITS, best_hits
 from scrapy_stormlike.indexers.partitioned import PartitionedIndexer
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.settings.indexing import INDEX_PIPELINE
 
+logger = logging.getLogger(__name__)
+
 _META = "stormlike_index"
 _MARK = {MARK_FIELD: {"type": "keyword", "index": False, "doc_values": False}}
 _KEYWORD = {"type": "keyword", "ignore_above": 8191}
-_NO_INDEX = "index_not_found_exception"
-_SHUT = {"index_closed_exception", "cluster_block_exception"}
 
 
 class ElasticsearchIndexer(PartitionedIndexer):
@@ -26,12 +36,25 @@ class ElasticsearchIndexer(PartitionedIndexer):
         super().__init__(url, settings)
         self._client = ElasticsearchClient(url, settings)
         self.name = self._client.name
+        self._apart = MarkIndex(self._client)
+        self._partial: dict[str, bool] = {}
+        self._takes_aside: set[str] = set()
 
-    def _metas(self, pattern: str) -> dict[str, dict[str, Any]]:
-        """The `_meta` of each index that the name, alias or pattern stands for."""
+    def _mappings(self, pattern: str) -> dict[str, dict[str, Any]]:
+        """Of each index that the name, alias or pattern stands for."""
         params = {"ignore_unavailable": "true"}
         found = self._client.request("GET", f"{pattern}/_mapping", params=params)
-        return {index: about["mappings"].get("_meta", {}) for index, about in found.items()}
+        return {index: about["mappings"] for index, about in found.items()}
+
+    def _metas(self, pattern: str) -> dict[str, dict[str, Any]]:
+        return {index: found.get("_meta", {}) for index, found in self._mappings(pattern).items()}
+
+    def _marks_are_apart(self, index: str) -> bool:
+        if index not in self._partial:
+            if partial := any(map(is_partial, self._mappings(index).values())):
+                self._apart.create()
+            self._partial[index] = partial
+        return self._partial[index]
 
     def _is_ours(self, meta: dict[str, Any]) -> bool:
         self.check_format(meta.get(_META, {}).get("format", FORMAT))
@@ -56,6 +79,8 @@ class ElasticsearchIndexer(PartitionedIndexer):
         super().prepare()
 
     def set_up(self, index: str) -> bool:
+        self._partial.pop(index, None)
+        self._takes_aside.discard(index)
         ours = {_META: {"format": FORMAT, "name": self.name}}
         if not self._metas(index):
             self._client.create_index(index, {"mappings": self._mapping() | {"_meta": ours}})
@@ -63,6 +88,7 @@ class ElasticsearchIndexer(PartitionedIndexer):
             if not self._is_ours(meta) and index != self.name:
                 return False
             if _META not in meta:
+                self._client.check_version()
                 adopted = {"_meta": meta | ours, "properties": _MARK}
                 self._client.request("PUT", f"{concrete}/_mapping", adopted)
         return True
@@ -74,78 +100,84 @@ class ElasticsearchIndexer(PartitionedIndexer):
         return {"date_detection": False, "properties": fields | _MARK}
 
     def marks_in(self, index: str, refs: Sequence[Ref]) -> dict[Ref, str] | None:
-        ids = {"ids": [ref.id for ref in refs]}
-        answer = self._client.request("POST", f"{index}/_mget", ids, {"_source": MARK_FIELD})
-        marks = {}
-        for ref, found in zip(refs, answer["docs"], strict=True):
-            if error := found.get("error"):
-                if error.get("type") == _NO_INDEX:
-                    return None
-                lasting = error.get("type") == "illegal_argument_exception"
-                raise self._client.failure(400 if lasting else 503, error)
-            if found["found"]:
-                marks[ref] = found.get("_source", {}).get(MARK_FIELD, "")
-        return marks
+        # Filtering a source that is disabled is an error.
+        apart = self._marks_are_apart(index)
+        params = {"_source": "true" if apart else MARK_FIELD}
+        if (found := self._client.get_many(index, [ref.id for ref in refs], params)) is None:
+            return None
+        marks = {
+            r: found[r.id].get("_source", {}).get(MARK_FIELD, "") for r in refs if r.id in found
+        }
+        return marks | self._apart.get(marks) if marks and apart else marks
 
     def write_to(self, index: str, entries: Sequence[Entry]) -> dict[Ref, str]:
-        actions = [({"index": {"_id": e.ref.id}}, e.fields | {MARK_FIELD: e.mark}) for e in entries]
-        params = {"pipeline": self.pipeline} if self.pipeline else {}
-        results = self._client.bulk(index, actions, params)
         refusals = {}
-        for entry, result in zip(entries, results, strict=True):
-            if error := self._failure(result):
-                if not self._blames_document(result):
-                    raise error
-                refusals[entry.ref] = str(error)
+        pending = [(entry, entry.fields.keys() & RESERVED) for entry in entries]
+        while pending:
+            sent, pending = pending, []
+            for (entry, aside), result in zip(sent, self._index(index, sent), strict=True):
+                if (error := result.get("error")) is None:
+                    continue
+                status = 503 if result["status"] == 409 else result["status"]
+                if not _blames_document(status, error):
+                    raise self._client.failure(status, error)
+                if (
+                    more := suspects(entry.fields, error)
+                    - aside
+                    - {self.url_field, self.text_field}
+                ):
+                    pending.append((entry, aside | more))
+                else:
+                    refusals[entry.ref] = str(self._client.failure(400, error))
+        if self._marks_are_apart(index):
+            self._apart.put({e.ref: e.mark for e in entries if e.ref not in refusals})
         return refusals
 
-    @staticmethod
-    def _blames_document(result: dict[str, Any]) -> bool:
-        kind, reason = result["error"].get("type"), result["error"].get("reason") or ""
-        if kind in _SHUT or reason.startswith("pipeline with id"):
-            return False
-        # An ingest processor that fails on a document reports a server error.
-        return result["status"] == 400 or kind in {"fail_processor_exception", "script_exception"}
-
-    def _failure(self, result: dict[str, Any]) -> StormlikeError | None:
-        if "error" not in result:
-            return None
-        passing = result["status"] == 409 or result["error"].get("type") in _SHUT
-        return self._client.failure(503 if passing else result["status"], result["error"])
-
-    def _change(self, index: str, actions: list[tuple[dict[str, Any], Fields | None]]) -> None:
-        for result in self._client.bulk(index, actions):
-            if result["status"] != 404 and (error := self._failure(result)):
-                raise error
+    def _index(self, index: str, entries: Sequence[tuple[Entry, set[str]]]) -> list[dict[str, Any]]:
+        """Write the entries, each with the named fields set aside."""
+        if index not in self._takes_aside and any(aside for _, aside in entries):
+            self._client.request("PUT", f"{index}/_mapping", {"properties": ASIDE_PROPERTIES})
+            self._takes_aside.add(index)
+        actions = [
+            ({"index": {"_id": e.ref.id}}, to_source(e.fields, aside) | {MARK_FIELD: e.mark})
+            for e, aside in entries
+        ]
+        params = {"pipeline": self.pipeline} if self.pipeline else {}
+        return self._client.bulk(index, actions, params)
 
     def set_marks_in(self, index: str, marks: Mapping[Ref, str]) -> None:
-        self._change(
+        if self._marks_are_apart(index):
+            self._apart.put(marks)
+            return
+        self._client.change(
             index,
             [({"update": {"_id": r.id}}, {"doc": {MARK_FIELD: mark}}) for r, mark in marks.items()],
         )
 
     def delete_from(self, index: str, refs: Sequence[Ref]) -> None:
-        self._change(index, [({"delete": {"_id": ref.id}}, None) for ref in refs])
+        self._client.change(index, [({"delete": {"_id": ref.id}}, None) for ref in refs])
+        if self._marks_are_apart(index):
+            self._apart.delete(refs)
 
     def documents(self) -> Iterator[Fields]:
-        body = {"size": 200, "_source": {"excludes": [MARK_FIELD]}}
         for index in self.indices():
-            yield from (hit.get("_source", {}) for hit in self._client.scroll(index, body))
+            if any(map(is_partial, self._mappings(index).values())):
+                logger.warning(
+                    "The mapping of %s keeps fields out of _source. Unless it stores them, they "
+                    "can be searched, but are missing here.",
+                    index,
+                )
+            yield from map(from_hit, self._client.scroll(index, {"size": 200, **WHOLE_HITS}))
 
     def find(self, words: Sequence[str], limit: int) -> list[Fields]:
-        anywhere = {"fields": ["*"], "type": "phrase", "lenient": True}
-        query = {
-            "must": [{"multi_match": {"query": word, **anywhere}} for word in words],
-            "should": {"match": {"title": {"query": " ".join(words), "boost": 3, "lenient": True}}},
-        }
-        body = {"size": limit, "query": {"bool": query}, "_source": {"excludes": [MARK_FIELD]}}
         hits = [
             hit
             for index in self.indices()
-            for hit in self._client.search(index, body)["hits"]["hits"]
+            for mappings in self._mappings(index).values()
+            for hit in best_hits(self._client, index, mappings, words, limit)
         ]
         hits.sort(key=lambda hit: -hit["_score"])
-        return [hit.get("_source", {}) for hit in hits[:limit]]
+        return [from_hit(hit) for hit in hits[:limit]]
 
     def publish(self) -> None:
         for index in self.indices():
@@ -153,3 +185,13 @@ class ElasticsearchIndexer(PartitionedIndexer):
 
     def close(self) -> None:
         self._client.close()
+
+
+def _blames_document(status: int, error: dict[str, Any]) -> bool:
+    kind, reason = error.get("type"), error.get("reason") or ""
+    if kind in SHUT or reason.startswith("pipeline with id"):
+        return False
+    # An ingest processor that fails on a document reports a server error.
+    in_processor = "processor_type" in error.get("header", {})
+    in_processor |= kind in {"fail_processor_exception", "script_exception"}
+    return status == 400 or (status == 500 and in_processor)

@@ -86,6 +86,7 @@ class SolrIndexer(PartitionedIndexer):
             return True
         if index != self.name:
             return False
+        self._client.check_version()
         try:
             self._client.request(f"{index}/schema", body={"add-field": _OWN_FIELDS})
         except Rejected as error:

@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import Any
 
 from scrapy_stormlike.clients import sql
+from scrapy_stormlike.clients.endpoint import Rejected
 from scrapy_stormlike.clients.urls import engine_of, shown
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.metrics.points import MAX_NAME, Point
@@ -68,6 +69,12 @@ def _document(point: Point) -> dict[str, Any]:
     return point._asdict() | {"timestamp": iso(point.timestamp)}
 
 
+def _event(point: Point) -> dict[str, Any]:
+    """For a data stream, which guesses each field's type from its first value."""
+    numbers = {"value": float(point.value), "delta": float(point.delta)}
+    return _document(point) | numbers | {"@timestamp": iso(point.timestamp)}
+
+
 class ElasticsearchSink(Sink):
     _TYPES = {"timestamp": "date", "value": "double", "delta": "double"}
     _DATE_LENGTHS = {"daily": len("2031-03-04"), "monthly": len("2031-03"), None: 0}
@@ -77,27 +84,36 @@ class ElasticsearchSink(Sink):
 
         self._client = ElasticsearchClient(url, settings)
         self._date_length = self._DATE_LENGTHS[METRICS_ROTATION(settings)]
-        self._created: str | None = None
+        self._targets: dict[str, tuple[str, bool]] = {}
 
     def prepare(self) -> None:
-        self._created = None
+        self._targets.clear()
 
     def write(self, points: Sequence[Point]) -> None:
-        for index, some in groupby(points, self._index_for):
-            if index != self._created:
-                fields = {
-                    name: {"type": self._TYPES.get(name, "keyword")} for name in Point._fields
-                }
-                self._client.create_index(index, {"mappings": {"properties": fields}})
-                self._created = index
-            actions = (({"index": {"_id": point.id}}, _document(point)) for point in some)
+        for date, some in groupby(points, lambda point: iso(point.timestamp)[: self._date_length]):
+            if date not in self._targets:
+                self._targets = {date: self._create(date)}
+            index, is_stream = self._targets[date]
+            shape = _event if is_stream else _document
+            actions = (({"create": {"_id": point.id}}, shape(point)) for point in some)
             for item in self._client.bulk(index, actions):
-                if "error" in item:
+                if "error" in item and item["status"] != 409:
                     raise self._client.failure(item["status"], item["error"])
 
-    def _index_for(self, point: Point) -> str:
-        date = iso(point.timestamp)[: self._date_length]
-        return f"{self._client.name}-{date}" if date else self._client.name
+    def _create(self, date: str) -> tuple[str, bool]:
+        """The name to write to, and whether it is a data stream's."""
+        fields = {name: {"type": self._TYPES.get(name, "keyword")} for name in Point._fields}
+        # Elasticsearch keeps `metrics-*-*` for data streams. A date with dots is clear of that.
+        dates = [f"-{date}", f"-{date.replace('-', '.')}"] if date else [""]
+        for index in (names := [self._client.name + ending for ending in dates]):
+            try:
+                self._client.create_index(index, {"mappings": {"properties": fields}})
+            except Rejected as error:
+                if "data stream" not in str(error):
+                    raise
+            else:
+                return index, False
+        return names[0], True
 
     def expire(self, crawl: str, before: int) -> None:
         old = [{"term": {"crawl": crawl}}, {"range": {"timestamp": {"lt": iso(before)}}}]

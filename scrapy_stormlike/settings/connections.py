@@ -1,5 +1,6 @@
 """Elasticsearch, OpenSearch and Solr connections."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,19 @@ def _api_key(value: Any) -> str:
     if not (key.isascii() and key.isprintable()):
         raise ValueError
     return key
+
+
+def _fingerprint(value: Any) -> str:
+    digits = text.read(value).rpartition("=")[2].strip().replace(":", "").lower()
+    if not re.fullmatch("[0-9a-f]{64}", digits):
+        raise ValueError
+    return digits
+
+
+def _region(value: Any) -> str:
+    if not re.fullmatch("[a-z]+(-[a-z]+)+-[0-9]+", region := text.read(value).strip()):
+        raise ValueError
+    return region
 
 
 def _client(value: Any) -> Any:
@@ -79,6 +93,20 @@ ELASTICSEARCH_API_KEY = Setting(
     None,
     "The API key, encoded or as `id:key`, for Elasticsearch URLs that name no user.",
     secret=True,
+)
+ELASTICSEARCH_AWS_REGION = Setting(
+    "ELASTICSEARCH_AWS_REGION",
+    optional(Kind("text", 'a region, such as "eu-west-1"', _region)),
+    None,
+    "The region of an Amazon OpenSearch Service domain. Requests to URLs that name no user are "
+    "signed for it, with the usual AWS credentials.",
+)
+ELASTICSEARCH_CA_FINGERPRINT = Setting(
+    "ELASTICSEARCH_CA_FINGERPRINT",
+    optional(Kind("text", "a SHA-256 fingerprint of 64 hex digits", _fingerprint)),
+    None,
+    "The SHA-256 fingerprint that Elasticsearch prints at its first start. It is trusted in "
+    "place of `SERVER_CA_FILE`.",
 )
 ELASTICSEARCH_CLOUD_ID = Setting(
     "ELASTICSEARCH_CLOUD_ID",

@@ -1,7 +1,12 @@
 """What only Elasticsearch, OpenSearch and Solr do."""
 
+import io
+import zipfile
+from contextlib import closing
+
 import pytest
 
+from scrapy_stormlike.clients.solr import CONFIGSETS, SolrClient
 from scrapy_stormlike.errors import ConfigError, Unavailable
 from scrapy_stormlike.indexers import open_indexer, partitioned
 from scrapy_stormlike.indexers.base import Entry, Ref
@@ -118,3 +123,19 @@ def test_a_users_own_solr_collection_is_adopted(server, name):
         assert +apply(index, [Claim(REF, "page", FIELDS, "digest")]) == {"indexed": 1}
         assert read(index) == [FIELDS]
         assert [hit.url for hit in index.search("otter swims")] == [REF.key]
+
+
+@pytest.mark.parametrize("name", params("solrcloud"))
+def test_a_users_configset_of_the_same_name_is_left_alone(server, name):
+    core, http = name_of(url := server(name).url()), server(name).http
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for file in (CONFIGSETS / "stormlike_metrics/conf").iterdir():
+            archive.write(file, file.name)
+    with closing(SolrClient(url, {})) as client:
+        client.request("admin/configs", {"action": "UPLOAD", "name": core}, buffer.getvalue())
+    with open_indexer(url, {}) as index:
+        index.prepare()
+        assert index.write([Entry(REF, FIELDS, "m")]) == {}
+    theirs = {"name": f"{core}_theirs", "numShards": 1, "collection.configName": core}
+    http("GET", "admin/collections", action="CREATE", **theirs)
+    assert http("GET", f"{core}_theirs/schema/name")["name"] == "stormlike_metrics"

@@ -70,6 +70,45 @@ def test_indices_rotate_by_the_time_of_the_point(name, rotation, dates, server):
     assert [hit["_index"].partition("-")[2] for hit in hits(url)] == dates
 
 
+@pytest.mark.parametrize("name", params("opensearch"))
+def test_points_go_through_an_alias(name, server):
+    alias = (url := server(name).url()).rpartition("/")[2]
+    server(name).http("PUT", f"{alias}-000001", {"aliases": {alias: {"is_write_index": True}}})
+    with closing(open_sink(url, {})) as sink:
+        sink.write([Point(at, "c", "w", "pages", at % 2, 1) for at in (NEW_YEAR - 1, NEW_YEAR)])
+        assert len(stored(url)) == 2
+        sink.expire("c", NEW_YEAR)
+    assert stored(url) == [("c", "pages", 0, 1)]
+
+
+@pytest.mark.parametrize("name", params("opensearch"))
+@pytest.mark.parametrize(
+    ("pattern", "rotation", "written"),
+    [
+        ("-*-*", "daily", "{}-2031.01.01"),
+        ("-*-*", "monthly", "{}-2031.01"),
+        ("*", "daily", ".ds-{}-2031-01-01-000001"),
+        ("*", None, ".ds-{}-000001"),
+    ],
+)
+def test_a_data_stream_template_is_no_obstacle(name, pattern, rotation, written, server):
+    prefix, http = (url := server(name).url()).rpartition("/")[2], server(name).http
+    http(
+        "PUT",
+        f"_index_template/{prefix}",
+        {"index_patterns": [prefix + pattern], "data_stream": {}},
+    )
+    try:
+        with closing(open_sink(url, {"STORMLIKE_METRICS_ROTATION": rotation})) as sink:
+            for _ in range(2):
+                sink.prepare()
+                sink.write([Point(NEW_YEAR, "c", "w", "pages", 1, 1)])
+        assert [hit["_index"] for hit in hits(url)] == [written.format(prefix)]
+    finally:
+        http("DELETE", f"_data_stream/{prefix}*")
+        http("DELETE", f"_index_template/{prefix}")
+
+
 @pytest.mark.parametrize(
     ("url", "settings", "message"),
     [

@@ -30,8 +30,8 @@ class Gateway(ThreadingHTTPServer):
         client.private_key_and_cert_chain_pem.write_to_path(folder / "client.pem")
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         authority.issue_cert("127.0.0.1").configure_cert(context)
+        authority.configure_trust(context)  # So it sends the authority, as Elasticsearch does.
         if mutual:
-            authority.configure_trust(context)
             context.verify_mode = ssl.CERT_REQUIRED
         self.socket = context.wrap_socket(self.socket, server_side=True)
         self.scheme = "https"
@@ -53,7 +53,7 @@ class Gateway(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def serve(self):
-        self.body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        self.sent = self.body = self.rfile.read(int(self.headers.get("content-length", 0)))
         if self.headers.get("content-encoding") == "gzip":
             self.body = gzip.decompress(self.body)
         self.server.requests.append(self)

@@ -114,10 +114,13 @@ class Solr(SearchEngine):
     address = "solr+http://127.0.0.1:{port}/solr"
     port_offsets = (-1000, 0, 1000)  # Also its stop port and ZooKeeper.
     mode = ("--user-managed",)
+    mode_before_10 = ()
 
     def install(self):
         self.program = find_program("solr")
         self.java_home = find_program("java").parents[1]
+        if any(self.program.parents[1].glob("server/solr-webapp/*/*/lib/solr-core-9.*")):
+            self.mode = self.mode_before_10
         zoo = (self.program.parents[1] / "server/solr/zoo.cfg").read_text()
         (self.folder / "zoo.cfg").write_text(f"{zoo}\nclientPortAddress=127.0.0.1\n")
         (self.folder / "configsets").mkdir()
@@ -130,6 +133,8 @@ class Solr(SearchEngine):
             "SOLR_JAVA_HOME": str(self.java_home),
             "SOLR_HOST_BIND": "127.0.0.1",
             "SOLR_HOST_ADVERTISE": "127.0.0.1",
+            "SOLR_HOST": "127.0.0.1",
+            "SOLR_JETTY_HOST": "127.0.0.1",
             "SOLR_LOGS_DIR": str(self.folder / "logs"),
             "SOLR_PID_DIR": str(self.folder),
             "SOLR_SECURITY_MANAGER_ENABLED": "false",
@@ -156,6 +161,7 @@ class Solr(SearchEngine):
 
 class SolrCloud(Solr):
     mode = ()
+    mode_before_10 = ("--cloud",)
 
     def create(self, name):
         return f"{self.base}/{name}?shards=2"

@@ -26,7 +26,7 @@
   <fieldType name="keyword" class="solr.TextField" omitNorms="true">
     <analyzer>
       <tokenizer name="keyword"/>
-      <filter name="truncate" prefixLength="8191"/>
+      <filter name="length" min="0" max="8191"/>
     </analyzer>
   </fieldType>
   <fieldType name="text" class="solr.TextField" positionIncrementGap="100">

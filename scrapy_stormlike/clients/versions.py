@@ -1,0 +1,30 @@
+"""The oldest release of each server on which a store or an index is created."""
+
+from __future__ import annotations
+
+import re
+
+from scrapy_stormlike.errors import ConfigError
+
+OLDEST = {
+    "Elasticsearch": "7.10",
+    "MariaDB": "10.6",
+    "MySQL": "8.0",
+    "OpenSearch": "2.0",
+    "PostgreSQL": "9.6",
+    "Redis": "6.2",
+    "Solr": "9.0",
+}
+
+
+def refuse_older(label: str, product: str, version: str) -> None:
+    """A server that does not tell its version passes."""
+    if (found := _numbers(version)) and found < _numbers(OLDEST[product]):
+        raise ConfigError(
+            f"{label} runs {product} {version[:40]}, which is too old. "
+            f"Use {product} {OLDEST[product]} or later."
+        )
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall("[0-9]{1,9}", version)]
