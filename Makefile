@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV = .venv
 
-.PHONY: bench compat demo docs drill servers test
+.PHONY: bench compat demo docs drill servers test test-servers
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python example_project/demo.py $(if $(URL),"$$URL")
@@ -11,6 +11,9 @@ test: .venv-test/ready
 
 servers:
 	scripts/install-servers
+
+test-servers: servers $(VENV)/ready
+	PYTHON=$(VENV)/bin/python scripts/test-servers $(SERVERS)
 
 bench: $(VENV)/ready
 	status=0; for module in benchmarks benchmarks.stores benchmarks.freshness; do \

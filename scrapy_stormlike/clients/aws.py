@@ -13,10 +13,10 @@ from scrapy_stormlike.errors import ConfigError, Unavailable
 from scrapy_stormlike.settings.connections import ELASTICSEARCH_AWS_REGION
 
 try:
-    from botocore.auth import SigV4Auth
-    from botocore.awsrequest import AWSRequest
-    from botocore.exceptions import BotoCoreError, ClientError
-    from botocore.session import Session
+    from botocore.auth import SigV4Auth  # type: ignore[import-untyped]
+    from botocore.awsrequest import AWSRequest  # type: ignore[import-untyped]
+    from botocore.exceptions import BotoCoreError, ClientError  # type: ignore[import-untyped]
+    from botocore.session import Session  # type: ignore[import-untyped]
 except ImportError:
     raise ConfigError(
         f"{ELASTICSEARCH_AWS_REGION.full_name} needs: pip install 'scrapy-stormlike[aws]'"

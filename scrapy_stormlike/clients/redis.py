@@ -12,18 +12,31 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from scrapy_stormlike.clients.versions import refuse_older
 from scrapy_stormlike.errors import ConfigError, StorageError, StormlikeError, Unavailable
 from scrapy_stormlike.urls import redact
 
 logger = logging.getLogger(__name__)
 
-_PASSING = ("BUSY", "MISCONF", "MASTERDOWN", "NOREPLICAS", "maxmemory", "read only replica")
+_DEMOTED = ("read only replica", "READONLY", "MASTERDOWN", "Link with MASTER is down")
+_PASSING = ("BUSY", "MISCONF", "NOREPLICAS", "maxmemory", *_DEMOTED)
 _REFUSALS = {
     "DB index": "Choose a database number that the server has.",
     "CERTIFICATE_VERIFY_FAILED": "Check ssl_ca_certs in the URL.",
     "protected mode": "Set a password on the server.",
     "cluster": "Redis Cluster is not supported.",
 }
+
+
+class _Client(redis.Redis):
+    def parse_response(self, connection: Any, command_name: Any, **options: Any) -> Any:
+        try:
+            return super().parse_response(connection, command_name, **options)  # type: ignore[no-untyped-call]
+        except redis.ResponseError as error:
+            # After a failover, only a new connection finds the new primary.
+            if any(words in str(error) for words in _DEMOTED):
+                connection.disconnect()
+            raise
 
 
 def connect(url: str) -> redis.Redis:
@@ -33,7 +46,7 @@ def connect(url: str) -> redis.Redis:
         # redis-py would quietly use database 0.
         if parts.fragment or not (parts.path.strip("/") or "0").isdecimal():
             raise ValueError
-        client: redis.Redis = redis.Redis.from_url(
+        client: redis.Redis = _Client.from_url(
             url,
             socket_connect_timeout=5,
             socket_timeout=30,
@@ -75,6 +88,13 @@ def _translate(label: str, error: redis.RedisError) -> StormlikeError:
     if lost or any(words in reason for words in _PASSING):
         return Unavailable(message)
     return StorageError(message)
+
+
+def check_version(client: redis.Redis, label: str) -> None:
+    """Valkey gives the version of Redis that it stands in for."""
+    with suppress(redis.ResponseError):
+        about: Any = client.info("server")
+        refuse_older(label, "Redis", str(about.get("redis_version", "")))
 
 
 def check_durability(client: redis.Redis, label: str) -> None:

@@ -19,6 +19,7 @@ from scrapy_stormlike.clients.sql import (
     Conflict,
     Database,
 )
+from scrapy_stormlike.clients.versions import refuse_older
 from scrapy_stormlike.errors import ConfigError, StorageError, StormlikeError, Unavailable
 from scrapy_stormlike.urls import redact
 
@@ -76,6 +77,8 @@ class MySQL(Database):
         )
 
     def set_up(self, work: Callable[[], T]) -> T:
+        [(version,)] = self.query("SELECT VERSION()")
+        refuse_older(self.label, "MariaDB" if "MariaDB" in version else "MySQL", version)
         # Creating a table ends a transaction, so the lock is the connection's.
         try:
             self.execute(self.begin[0])

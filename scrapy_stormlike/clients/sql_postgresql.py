@@ -19,6 +19,7 @@ from scrapy_stormlike.clients.sql import (
     Database,
     on_conflict,
 )
+from scrapy_stormlike.clients.versions import refuse_older
 from scrapy_stormlike.errors import ConfigError, StorageError, StormlikeError, Unavailable
 from scrapy_stormlike.urls import redact
 
@@ -113,6 +114,8 @@ class PostgreSQL(Database):
         )
 
     def set_up(self, work: Callable[[], T]) -> T:
+        refuse_older(self.label, "PostgreSQL", self.query("SHOW server_version")[0][0])
+
         def alone() -> T:
             self.execute("SELECT pg_advisory_xact_lock(?)", _SET_UP_LOCK)
             return work()

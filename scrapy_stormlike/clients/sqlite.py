@@ -7,7 +7,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,11 +18,12 @@ from scrapy_stormlike.urls import redact
 
 T = TypeVar("T")
 
-PRAGMAS = """
+_LOG_BYTES = 32 << 20
+PRAGMAS = f"""
     PRAGMA synchronous = NORMAL;
     PRAGMA cache_size = -32000;
-    PRAGMA wal_autocheckpoint = 8000;
-    PRAGMA journal_size_limit = 67108864;
+    PRAGMA wal_autocheckpoint = 0;
+    PRAGMA journal_size_limit = {_LOG_BYTES};
     PRAGMA temp_store = MEMORY;
 """
 
@@ -57,6 +58,7 @@ class SQLite(Database):
                 f"This Python has SQLite {sqlite3.sqlite_version}. Use one with 3.32 or later."
             )
         self.path = Path(name).expanduser().absolute()
+        self._log = Path(f"{self.path.resolve()}-wal")
         super().__init__(f"SQLite file {self.path}")
 
     def now(self) -> int:
@@ -67,6 +69,27 @@ class SQLite(Database):
 
     def set_up(self, work: Callable[[], T]) -> T:
         return self.transaction(work)
+
+    def execute(self, sql: str, *params: Any) -> int:
+        count = super().execute(sql, *params)
+        if not self._connection.in_transaction:
+            # The commit stands whether or not this works, and the next one tries again.
+            with suppress(sqlite3.Error, OSError):
+                if self._log.stat().st_size > _LOG_BYTES:
+                    self._checkpoint()
+        return count
+
+    def _checkpoint(self) -> None:
+        """Copy the log into the file while nobody can write.
+
+        Before 3.51.3, SQLite may corrupt the file if a commit restarts the log during a checkpoint
+        (its "WAL-reset bug"). Its own checkpoints hold no lock against that.
+        """
+        with closing(
+            sqlite3.connect(self.path, timeout=LOCK_TIMEOUT, isolation_level=None)
+        ) as guard:
+            guard.execute("BEGIN IMMEDIATE")
+            self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def insert(
         self,

@@ -7,7 +7,7 @@ from importlib.resources import files
 from typing import Any, Literal
 
 from scrapy_stormlike.batching import batches
-from scrapy_stormlike.clients.redis import check_durability, connect, translated
+from scrapy_stormlike.clients.redis import check_durability, check_version, connect, translated
 from scrapy_stormlike.errors import StorageError
 from scrapy_stormlike.model import Row, Status
 from scrapy_stormlike.settings.declare import Source
@@ -55,6 +55,7 @@ class RedisStore(Store):
     def _set_up(self) -> None:
         # Reading first lets a full server be opened, and so be emptied.
         if not self._client.exists(_FORMAT_KEY):
+            check_version(self._client, self.label)
             self._client.setnx(_FORMAT_KEY, FORMAT)
         self.check_format()
 
