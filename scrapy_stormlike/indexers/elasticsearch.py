@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
@@ -29,6 +30,10 @@ logger = logging.getLogger(__name__)
 _META = "stormlike_index"
 _MARK = {MARK_FIELD: {"type": "keyword", "index": False, "doc_values": False}}
 _KEYWORD = {"type": "keyword", "ignore_above": 8191}
+_CLUSTER_TROUBLE = re.compile(
+    "node|master|manager|transport|connect|timeout|interrupt|shard|engine|translog|closed|memory"
+    "|i_?o_exception|file_system"
+)
 
 
 class ElasticsearchIndexer(PartitionedIndexer):
@@ -119,7 +124,7 @@ class ElasticsearchIndexer(PartitionedIndexer):
                 if (error := result.get("error")) is None:
                     continue
                 status = 503 if result["status"] == 409 else result["status"]
-                if not _blames_document(status, error):
+                if not self._blames_document(index, status, error):
                     raise self._client.failure(status, error)
                 if (
                     more := suspects(entry.fields, error)
@@ -132,6 +137,21 @@ class ElasticsearchIndexer(PartitionedIndexer):
         if self._marks_are_apart(index):
             self._apart.put({e.ref: e.mark for e in entries if e.ref not in refusals})
         return refusals
+
+    def _blames_document(self, index: str, status: int, error: dict[str, Any]) -> bool:
+        kind, reason = error.get("type", ""), error.get("reason") or ""
+        if kind in SHUT or reason.startswith("pipeline with id"):
+            return False
+        if status != 500:
+            return status == 400
+        # A processor that fails on a document reports a server error, of any type.
+        if "shard" in error or _CLUSTER_TROUBLE.search(kind):
+            return False
+        return bool(self.pipeline) or self._has_own_pipeline(index)
+
+    def _has_own_pipeline(self, index: str) -> bool:
+        found = self._client.request("GET", f"{index}/_settings/index.*_pipeline")
+        return any(about.get("settings") for about in found.values())
 
     def _index(self, index: str, entries: Sequence[tuple[Entry, set[str]]]) -> list[dict[str, Any]]:
         """Write the entries, each with the named fields set aside."""
@@ -185,13 +205,3 @@ class ElasticsearchIndexer(PartitionedIndexer):
 
     def close(self) -> None:
         self._client.close()
-
-
-def _blames_document(status: int, error: dict[str, Any]) -> bool:
-    kind, reason = error.get("type"), error.get("reason") or ""
-    if kind in SHUT or reason.startswith("pipeline with id"):
-        return False
-    # An ingest processor that fails on a document reports a server error.
-    in_processor = "processor_type" in error.get("header", {})
-    in_processor |= kind in {"fail_processor_exception", "script_exception"}
-    return status == 400 or (status == 500 and in_processor)
