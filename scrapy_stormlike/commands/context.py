@@ -23,6 +23,7 @@ from scrapy_stormlike.addon.wiring import suggest
 from scrapy_stormlike.commands.relocation import Place
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.frontier.records import Profile, live_workers, read_profile
+from scrapy_stormlike.frontier.runs import latest_rows_name, read_history
 from scrapy_stormlike.identity import SQLITE, crawl_name, data_folder, status_url
 from scrapy_stormlike.settings.crawl import CRAWL
 from scrapy_stormlike.settings.indexing import INDEX_URL
@@ -233,6 +234,22 @@ class Context:
     def read_store(self, name: str | None = None) -> Store:
         """The same for looking only, which migrates nothing."""
         return open_store(self.store_url, name or self.crawl, self._store_settings, read_only=True)
+
+    def latest_rows(self) -> str:
+        """The name under which the latest run's rows are: a part's, if that was a batch run."""
+        with self.read_store() as store:
+            return latest_rows_name(store, self.crawl)
+
+    def read_latest(self) -> Store:
+        return self.read_store(self.latest_rows())
+
+    def is_batch(self) -> bool:
+        """Whether the crawl's latest run was a batch run."""
+        if self.latest_rows() != self.crawl:
+            return True
+        with self.read_store() as store:
+            # The run's rows may be gone.
+            return bool(read_history(store).count) and not store.summary(0).statuses
 
     def report(self, data: Any, lines: Callable[[], Iterable[str]]) -> None:
         """Print `data` under `--json`, and `lines()` otherwise."""

@@ -29,7 +29,7 @@ def run(context: Context, args: argparse.Namespace) -> None:
     if context.spider is StormSpider:
         # A project's spider has rules to explain before its first crawl. A mistyped name has none.
         context.require_stored()
-    with context.read_store() as store:
+    with context.read_latest() as store:
         report = Explainer(context.settings, context.spider, store).explain(args.url, args.source)
     if args.fetch:
         from scrapy_stormlike.explaining.site import ask_site

@@ -26,7 +26,7 @@ def run(context: Context, args: argparse.Namespace) -> None:
             _write(indexer.scan())
         return
     context.require_stored()
-    with context.read_store() as store:
+    with context.read_store() if args.full else context.read_latest() as store:
         if args.full:
             print(
                 "Warning: a full export holds stored requests and cookies, and so may hold "

@@ -19,7 +19,7 @@ from scrapy_stormlike.batching import batches
 from scrapy_stormlike.commands.context import Context
 from scrapy_stormlike.commands.merging import IndexCheck, adopt_profile, check_kinship, index_check
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.frontier.records import Profile
+from scrapy_stormlike.frontier.records import INJECTED, Profile
 from scrapy_stormlike.frontier.seeding import SeedHosts, name_queues, quick_queue_namer
 from scrapy_stormlike.frontier.transfer import Chunk, read_export, read_header
 from scrapy_stormlike.model import Row, Status
@@ -92,6 +92,8 @@ def run(context: Context, args: argparse.Namespace) -> None:
         context.require_stopped()
         with context.open_store() as store, index_check(context) as check:
             tally = _import_records(store, records, settings, check)
+            if tally.imported:
+                store.put_values({INJECTED: store.now()})
     else:
         tally = _import_export(context, source, merge=args.merge)
     if tally.skipped and not (tally.imported or tally.known):

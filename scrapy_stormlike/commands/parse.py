@@ -114,7 +114,7 @@ def _crawl(context: Context) -> tuple[type[Spider], Settings, SeedHosts]:
         return StormSpider, settings, seeds
     if profile.spider:
         settings.setdict(profile.settings, "addon")
-        with context.read_store() as store:
+        with context.read_latest() as store:
             seeds.refresh(store)
     elif spider is Spider:
         if context.crawl != context.ready_made_crawl and not context.project.get("STORMLIKE_CRAWL"):

@@ -104,7 +104,7 @@ def run(context: Context, args: argparse.Namespace) -> None:
                     store.delete([target.row.key for target in batch])
         if args.apply and args.held:
             brake.release(store, report.braked_hosts)
-    context.report(asdict(report), lambda: _lines(report, held=args.held))
+    context.report(asdict(report), lambda: _lines(report, held=args.held, batch=context.is_batch()))
 
 
 def _rejection(chain: UrlFilterChain, row: Row) -> Rejection | None:
@@ -155,7 +155,14 @@ def _remove_documents(index: Documents, targets: list[_Target]) -> None:
     index.remove({target.row.key: refs(target) for target in targets})
 
 
-def _lines(report: _Report, *, held: bool) -> Iterator[str]:
+def _lines(report: _Report, *, held: bool, batch: bool) -> Iterator[str]:
+    if batch:
+        yield (
+            "The last run was a batch run. Each begins from nothing, under the current rules, so "
+            "only the URLs of incremental runs need purging."
+        )
+        if not report.urls:
+            return
     yield from report.examples
     if report.examples and report.urls > len(report.examples):
         yield f"... and {report.urls - len(report.examples):,} more"

@@ -45,7 +45,10 @@ def run(context: Context, args: argparse.Namespace) -> None:
         rows = store.scan(status=Status(args.status) if args.status else None, host=queue or None)
         for keys in batches(row.key for row in rows if matches(row)):
             count += len(modify(store, keys, requeued))
-    context.report(
-        {"crawl": context.crawl, "requeued": count},
-        lambda: [f"{context.crawl}: {count:,} requeued"],
-    )
+    lines = [f"{context.crawl}: {count:,} requeued"]
+    if context.is_batch():
+        lines.append(
+            "The last run was a batch run. Each begins from nothing, and so fetches every URL "
+            "anyway. Requeuing is for incremental runs."
+        )
+    context.report({"crawl": context.crawl, "requeued": count}, lambda: lines)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from scrapy import Spider
@@ -28,13 +28,15 @@ _LONGEST_QUERY = 1000
 
 
 class Views:
-    def __init__(self, crawl: str, settings: Settings, spider: type[Spider], store: Store) -> None:
+    def __init__(
+        self, crawl: str, settings: Settings, spider: type[Spider], store: Callable[[], Store]
+    ) -> None:
         self._crawl, self._settings, self._spider, self._store = crawl, settings, spider, store
         self._store_lock = threading.Lock()
 
     def state(self, query: Mapping[str, str]) -> dict[str, Any]:
         with self._store_lock:
-            store = self._store
+            store = self._store()
             state, history, now = overview(store, _HOSTS), read_history(store), store.now()
             latest = last_success(store)
             state |= {
@@ -60,7 +62,7 @@ class Views:
 
     def explain(self, query: Mapping[str, str]) -> dict[str, Any]:
         with self._store_lock:
-            explainer = Explainer(self._settings, self._spider, self._store)
+            explainer = Explainer(self._settings, self._spider, self._store())
             report = explainer.explain(query.get("url", ""))
         return {"summary": summary(report), "facts": list(facts(report))}
 
