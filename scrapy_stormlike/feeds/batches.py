@@ -119,11 +119,12 @@ class Feed:
         """Drop what these workers wrote, or with None all that the run wrote."""
         with self.record.edit() as feed:
             for batch in self.batches():
-                if workers is None or batch.record.read()["owner"] in workers:
+                record = batch.record.read()
+                if workers is None or (record["owner"] in workers and not record.get("final")):
                     batch.clear()
                     feed["free"] = sorted({*feed.get("free", ()), batch.number})
-                elif self.is_shared:
-                    for worker in workers:
+                else:
+                    for worker in workers if self.is_shared else workers & {record["owner"]}:
                         batch.drop(worker)
 
 
@@ -142,7 +143,7 @@ class Batch:
         return Path(FileFeedStorage(self.uri).path)
 
     def parts(self) -> list[Path]:
-        """The spool: files named `TIME.WORKER.part`, oldest first."""
+        """The spool: files named `TIME.WORKER[.final].part`, oldest first."""
         return sorted(self.folder.glob("*.part"))
 
     def drop(self, worker: str) -> None:

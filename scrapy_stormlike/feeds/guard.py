@@ -148,20 +148,17 @@ class FeedGuard:
         return uri
 
     def _writer(self, batch: Batch) -> Writer:
+        run, worker, holders = self._run, self._keeper.worker, self._runtime.holders
         if batch.feed.is_direct:
-            shares_header = self._run.mode == "incremental"
             return DirectWriter(
                 batch,
-                self._keeper.worker,
+                worker,
+                holders,
                 self._keeper.roster,
-                may_drop=self._may_drop,
-                shares_header=shares_header,
+                may_replay=run.may_replay or run.replays,
+                shares_header=run.mode == "incremental",
             )
-        return (OpaqueWriter if batch.feed.is_opaque else SpoolWriter)(batch, self._keeper.worker)
-
-    @property
-    def _may_drop(self) -> bool:
-        return self._run.may_replay or self._run.replays or bool(self._runtime.holders)
+        return (OpaqueWriter if batch.feed.is_opaque else SpoolWriter)(batch, worker, holders)
 
     def _tail(self, slot: FeedSlot) -> list[bytes]:
         """What the exporter will write last, which another process may have to write for it."""

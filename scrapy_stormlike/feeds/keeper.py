@@ -124,8 +124,9 @@ class Keeper:
         return [feed for folder in folders if folder not in mine and (feed := remembered(folder))]
 
     def _redone(self) -> frozenset[str]:
-        assert self._runtime.run is not None
-        return frozenset(map(_tag, self._runtime.run.redone))
+        assert self._runtime.frontier is not None
+        # Workers may have died since this one started.
+        return frozenset(map(_tag, {*self._run.redone, *self._runtime.frontier.run.redone}))
 
     def drop_redone(self, feed: Feed) -> None:
         if redone := self._redone():

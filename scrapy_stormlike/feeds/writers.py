@@ -7,7 +7,7 @@ import io
 import logging
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import IO, Any
 
@@ -58,8 +58,9 @@ class Buffer(io.BufferedIOBase):
 class Writer(ABC):
     """Writes one batch for one worker."""
 
-    def __init__(self, batch: Batch, worker: str) -> None:
-        self.batch, self.worker = batch, worker
+    def __init__(self, batch: Batch, worker: str, holders: Collection[str]) -> None:
+        self.batch, self._worker, self._holders = batch, worker, holders
+        self._is_marked = False
         self.buffer = Buffer()
         self._head: list[bytes] = []
 
@@ -95,6 +96,15 @@ class Writer(ABC):
                 dict(columns) if isinstance(columns, Mapping) else list(columns or ()) or None
             )
 
+    def _owner(self) -> str:
+        """A worker may begin to hold items late. What it wrote until then does not come again."""
+        if self._holders:
+            return self._worker
+        if not self._is_marked:
+            with self.batch.record.edit() as record:
+                record["final"] = self._is_marked = True
+        return f"{self._worker}.final"
+
     @abstractmethod
     def flush(self) -> None:
         """Hand the buffered items to the operating system."""
@@ -104,15 +114,17 @@ class Writer(ABC):
 
 
 class SpoolWriter(Writer):
-    def __init__(self, batch: Batch, worker: str) -> None:
-        super().__init__(batch, worker)
+    def __init__(self, batch: Batch, worker: str, holders: Collection[str]) -> None:
+        super().__init__(batch, worker, holders)
         self.next_part()
 
     def next_part(self) -> None:
-        self.part = self.batch.folder / f"{time.time_ns()}.{self.worker}.part"
+        self.part = self.batch.folder / f"{time.time_ns()}.{self._worker}.part"
 
     def flush(self) -> None:
         if writes := self.buffer.take():
+            if not self.part.name.endswith(ending := f".{self._owner()}.part"):
+                self.part = self.batch.folder / f"{time.time_ns()}{ending}"
             try:
                 spool.append(self.part, writes)
             except OSError:
@@ -147,12 +159,19 @@ class DirectWriter(Writer):
     """Appends lines to a local file. It opens the file each time, so that it can be rotated."""
 
     def __init__(
-        self, batch: Batch, worker: str, roster: Roster, *, may_drop: bool, shares_header: bool
+        self,
+        batch: Batch,
+        worker: str,
+        holders: Collection[str],
+        roster: Roster,
+        *,
+        may_replay: bool,
+        shares_header: bool,
     ) -> None:
-        super().__init__(batch, worker)
+        super().__init__(batch, worker, holders)
         self.path = batch.path.absolute()
         self.has_written = False
-        self._roster, self._may_drop, self._shares_header = roster, may_drop, shares_header
+        self._roster, self._may_replay, self._shares_header = roster, may_replay, shares_header
         self._end = -1
 
     def begin(self, exporter: BaseItemExporter, tail: list[bytes]) -> None:
@@ -197,11 +216,11 @@ class DirectWriter(Writer):
             self._put(file, "head", b"".join(self._head))
         elif not has_header:
             self._put(file, "head", b"".join(self._head).removeprefix(self._bom))
-        self._put(file, self.worker, data)
+        self._put(file, self._owner(), data)
         self._end = files.size_of(file)
 
     def _put(self, file: IO[bytes], owner: str, data: bytes) -> None:
-        if data and self._may_drop:
+        if data and (self._may_replay or self._holders):
             ledger.note(self.batch.folder / f"{owner}.ledger", file, data)
         file.write(data)
 

@@ -49,6 +49,7 @@ TIMED = {
 SPIDER = """
 import asyncio, json, os, zipfile
 from scrapy.exporters import BaseItemExporter
+from scrapy_stormlike.runtime import Runtime
 
 class Workbook(BaseItemExporter):
     def __init__(self, file, **kwargs):
@@ -72,6 +73,9 @@ class Own(scrapy.Spider):
             await asyncio.sleep(0.6)
             os.kill(os.getpid(), int(number))
             await asyncio.sleep(0.2)
+        if n == self.settings.getint("HOLD", -1):
+            await asyncio.sleep(0.6)
+            Runtime.of(self.crawler).holders.append("a late holder")
         text = 'caf\\xe9, "two"\\nlines'
         yield dict(text=text, n=n) if n % 2 else dict(n=n, text=text)
         for request in response.follow_all(css="a"):
@@ -195,10 +199,18 @@ def test_what_a_redone_worker_wrote_is_dropped(project, site):
     assert numbers(out / "book.zip", out / "book-2.zip") == ALL
 
 
+def test_what_a_worker_wrote_before_it_held_items_is_kept(project, site):
+    project.configure(FEEDS=FEEDS, STORMLIKE_RESUME="continue")
+    kill(project, 25, HOLD=14)
+    project.run("crawl", "own")
+    assert site.counts()["/13"] == 1 and site.counts()["/14"] == 2
+    assert_whole(project.folder / "out", FEEDS)
+
+
 def test_a_second_worker_adds_to_the_feeds_of_the_first(project, web):
     gate = Gate(page())
     first, second = web.site({"/0": page("/1"), "/1": gate}), web.site(other=page())
-    project.configure(FEEDS=FEEDS, STORMLIKE_CRAWL="shared")
+    project.configure(FEEDS=FEEDS, STORMLIKE_CRAWL="shared", STORMLIKE_RESUME="continue")
     project.spiders(SPIDER.format(urls=[first.url("/0")]))
     workers = [project.start("crawl", "own")]
     gate.wait()
