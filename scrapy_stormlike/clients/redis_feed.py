@@ -10,6 +10,8 @@ import uuid
 from collections.abc import Collection
 from typing import Any, Literal
 
+from redis import ResponseError
+
 _ID_LENGTH = 32
 
 _EXCHANGE = """
@@ -67,9 +69,15 @@ class RedisFeed:
         """
         arguments = (self._kind, count, round(lease * 1000), uuid.uuid4().hex[: _ID_LENGTH - 8])
         ours = (_ID_LENGTH, len(failed), len(done), *failed, *done, *held)
-        waiting, members = self._client.execute_command(
-            "EVAL", _EXCHANGE, len(self._keys), *self._keys, *arguments, *ours, NEVER_DECODE=[]
-        )
+        try:
+            waiting, members = self._client.execute_command(
+                "EVAL", _EXCHANGE, len(self._keys), *self._keys, *arguments, *ours, NEVER_DECODE=[]
+            )
+        except ResponseError:
+            # Only a new connection finds a new primary. A cluster's client, with no pool, follows.
+            if pool := getattr(self._client, "connection_pool", None):
+                pool.disconnect(inuse_connections=False)
+            raise
         return waiting, members
 
     def entry(self, member: bytes) -> bytes | str:

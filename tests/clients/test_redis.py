@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 import pytest
 import redis
 
+from scrapy_stormlike.clients.redis_feed import RedisFeed
 from scrapy_stormlike.errors import Unavailable
 from scrapy_stormlike.stores import open_store
 from tests.contract.stores import row, wait_for
@@ -30,7 +31,7 @@ class Relay(socketserver.BaseRequestHandler):
                 target.sendall(data)
 
 
-def test_a_store_follows_a_failover(server):
+def test_a_store_and_a_feed_follow_a_failover(server):
     server("redis")  # Skips if it is not installed.
     relay = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay)
     relay.daemon_threads = True
@@ -41,6 +42,8 @@ def test_a_store_follows_a_failover(server):
         relay.primary = old.port
         threading.Thread(target=relay.serve_forever, args=[0.01], daemon=True).start()
         with open_store(f"redis://127.0.0.1:{relay.server_address[1]}", "c", {}) as store:
+            feed = RedisFeed(client := redis.Redis(*relay.server_address), "seeds", "list")
+            client.rpush("seeds", "seed")
             store.add([row(1)])
             wait_for(lambda: second.info()["master_link_status"] == "up" and first.wait(1, 100))
             second.replicaof("NO", "ONE")
@@ -50,4 +53,8 @@ def test_a_store_follows_a_failover(server):
                 store.add([row(2)])
             store.add([row(2)])
             assert len(store.get([row(1).key, row(2).key])) == 2
+            asked = {"failed": [], "done": [], "held": [], "count": 1, "lease": 60}
+            with pytest.raises(redis.ResponseError, match="read only"):
+                feed.exchange(**asked)
+            assert [feed.entry(member) for member in feed.exchange(**asked)[1]] == [b"seed"]
         relay.shutdown()

@@ -24,7 +24,7 @@ class PostgreSQL(SqlServer):
 
     def install(self):
         self.bin = find_program("initdb").parent
-        options = ["-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
+        options = ["-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "-N"]
         self.run(self.bin / "initdb", "-D", "data", *options)
 
     def command(self):
