@@ -3,13 +3,22 @@
 from scrapy.settings import BaseSettings
 
 from scrapy_stormlike.addon.wiring import add_component
+from scrapy_stormlike.scheduler.overwriting import overwritten_feeds
+from scrapy_stormlike.settings.fetching import CONDITIONAL_GET
 from scrapy_stormlike.settings.filters import JSOUP_FILTERS, PARSE_FILTERS, URL_FILTERS
+from scrapy_stormlike.settings.indexing import INDEX_URL
 
 
 def install(settings: BaseSettings, ready_made: bool) -> None:
     def add(group: str, path: str, order: int) -> None:
         add_component(settings, group, f"scrapy_stormlike.{path}", order)
 
+    if ready_made or overwritten_feeds(settings) or INDEX_URL(settings):
+        add("SPIDER_MIDDLEWARES", "spidermiddlewares.start.StartMiddleware", 2)
+    if ready_made and overwritten_feeds(settings):
+        # A 304 gives no item.
+        name = CONDITIONAL_GET.full_name
+        settings.set(name, False, settings.getpriority(name) or 0)
     url_filters = URL_FILTERS(settings)
     parse_filters = PARSE_FILTERS(settings) or JSOUP_FILTERS(settings)
     if url_filters:

@@ -12,6 +12,7 @@ from scrapy_stormlike.commands.context import Context
 from scrapy_stormlike.commands.indexed import Documents, documents_of, open_documents
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.phrases import counted
+from scrapy_stormlike.scheduler.opening import run_folders
 from scrapy_stormlike.stores.base import Store
 
 
@@ -44,6 +45,8 @@ def run(context: Context, args: argparse.Namespace) -> None:
         documents = sum(_remove_documents(index, store) for store in stores) if index else 0
         for store in stores:
             store.reset()
+    for mode in ("batch", "incremental"):
+        run_folders(context.settings, context.crawl, mode).remove_all_but(())
     line = f"{context.crawl}: {counted(urls, 'URL')} forgotten"
     if index is not None:
         line += f", and {counted(documents, 'document')} removed from {index.indexer.location}"

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(context: Context, args: argparse.Namespace) -> None:
     context.require_stored()
-    with context.read_store() as store:
+    with context.read_latest() as store:
         state = {"crawl": context.crawl, **overview(store, max(1, args.hosts))}
     context.report(state, lambda: _lines(state))
 

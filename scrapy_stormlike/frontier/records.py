@@ -43,6 +43,8 @@ class Profile(Record):
     spider: str = ""
     ready_made: bool = True
     settings: dict[str, Any] = field(default_factory=dict)
+    seeds: str | None = None
+    """A digest of the sites and files that the last start named, or empty if it named none."""
 
 
 @dataclass

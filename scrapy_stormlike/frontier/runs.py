@@ -168,7 +168,6 @@ class Sweeper:
         """Arguments such as a date name crawls that never run again, and so never sweep."""
         names, now = store.crawls(), store.now()
         others = [n for n in names if n.startswith(f"{spider},") and PART not in n and n != crawl]
-        with_parts = {name.partition(PART)[0] for name in names if PART in name}
         with_runs = {name.partition(PART)[0] for name in names if PART + _PART in name}
         for name in with_runs.intersection(others):
             with self._open(name) as other:
@@ -177,12 +176,20 @@ class Sweeper:
                     ran_once = batch.ended and history.count == 1
                     if ran_once or self._is_forgotten(name, batch, now):
                         self._remove(other, name, batch)
-        if len(spent := set(others) - with_parts) > _MOST_CRAWLS_A_SPIDER:
-            for _, name in sorted(self._reports_only(spent))[:-_MOST_CRAWLS_A_SPIDER]:
-                with self._open(name) as other:
-                    other.reset()
+        # Those with other parts, such as the items that they saw, may be large.
+        large = {name.partition(PART)[0] for name in names if PART in name}
+        spent = set(others) - with_runs
+        crowded = len(spent) > _MOST_CRAWLS_A_SPIDER
+        ended = sorted(self._without_rows(spent if crowded else spent & large), reverse=True)
+        for place, (started, name) in enumerate(ended):
+            if now - started > _FORGOTTEN_AFTER_MS or (
+                place >= _MOST_CRAWLS_A_SPIDER and name not in large
+            ):
+                parts = [part for part in names if part.startswith(name + PART)]
+                if all(map(self._empty, parts)):
+                    self._empty(name)
 
-    def _reports_only(self, names: set[str]) -> Iterator[tuple[int, str]]:
+    def _without_rows(self, names: set[str]) -> Iterator[tuple[int, str]]:
         for name in names:
             with self._open(name) as store:
                 history = read_history(store)
@@ -195,14 +202,19 @@ class Sweeper:
         with self._open(batch.part_of(crawl)) as part:
             return now - records.last_active(part, records.read_run(part)) > _FORGOTTEN_AFTER_MS
 
-    def _remove(self, store: Store, crawl: str, batch: Batch) -> None:
-        with self._open(batch.part_of(crawl)) as part:
+    def _empty(self, name: str) -> bool:
+        """Return False if some of it is left for later."""
+        with self._open(name) as part:
             for keys in batches(row.key for row in islice(part.scan(), self._rows_left)):
                 part.delete(keys)
                 self._rows_left -= len(keys)
-            if not self._rows_left:
-                return
-            part.reset()
+            if self._rows_left:
+                part.reset()
+        return bool(self._rows_left)
+
+    def _remove(self, store: Store, crawl: str, batch: Batch) -> None:
+        if not self._empty(batch.part_of(crawl)):
+            return
 
         def change(history: History) -> None:
             history.batches = [other for other in history.batches if other.id != batch.id]

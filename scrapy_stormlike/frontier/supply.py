@@ -58,18 +58,30 @@ class Supply:
         self._query_hosts = crawl.QUERY_HOSTS(settings)
         self._query_delay = crawl.QUERY_DELAY(settings)
         self._buffer_timeout = crawl.BUFFER_TIMEOUT(settings)
-        self._selection = Selection(crawl.FETCH_ONLY(settings))
-        self.selective = selective or bool(self._selection)
+        self.selection = Selection(crawl.FETCH_ONLY(settings))
+        self._store_selects = selective
         self.owned: dict[str, HostQueue] = {}
         self.exhausted: dict[str, float] = {}
         """When a selective worker found that a host had nothing more for it."""
         self.claim_at = 0.0
         self.claim_parked = True
         self.came_up_short = False
-        self.refill = Refill(settings, link, dispatcher, seeds, self._selection)
+        self.refill = Refill(settings, link, dispatcher, seeds, self.selection)
         self._share, self._share_until = 0, 0.0
         self._wanted_by_peers: Collection[str] = ()
         self._yielded: dict[str, float] = {}
+
+    @property
+    def selective(self) -> bool:
+        return self._store_selects or bool(self.selection)
+
+    def reconsider(self) -> None:
+        """Look at every host again, since the selection or many rows have changed."""
+        self.exhausted.clear()
+        self.claim_at = 0.0
+        for queue in self.owned.values():
+            queue.drop_buffers()
+            self._dispatcher.needy.add(queue)
 
     def _offset(self) -> float:
         return self._dispatcher.schedule.now() / 1000 - self._clock()
@@ -239,7 +251,7 @@ class Supply:
         queue.pace.restore(lease.state, self._offset(), now, blind=lease.taken_over)
         if not self._dispatcher.budget or used < self._dispatcher.budget:
             lease.state.pop("capped", None)
-        if not self._selection.takes_host(lease.host):
+        if not self.selection.takes_host(lease.host):
             queue.drained = True
         self._dispatcher.touch(queue)
         return queue

@@ -35,6 +35,7 @@ from scrapy_stormlike.scheduler.carryover import RunStats, SpiderState, StartIte
 from scrapy_stormlike.scheduler.ending import FAILED, INCOMPLETE, Ending
 from scrapy_stormlike.scheduler.feeds import FeedGuard
 from scrapy_stormlike.scheduler.opening import Opening
+from scrapy_stormlike.scheduler.overwriting import whole_feeds
 from scrapy_stormlike.scheduler.patience import Patience
 from scrapy_stormlike.scheduler.tracker import Tracker
 from scrapy_stormlike.settings.crawl import CONTINUOUS
@@ -110,7 +111,8 @@ class Scheduler(BaseScheduler):
         if opening.mode.name == "batch":
             self._patience = self._spawn(self._close_when_patience_runs_out())
         self._stats.set_value("stormlike/run", self.frontier.run.number)
-        self._stats.set_value("stormlike/not_due", self.frontier.run.skipped)
+        not_due = 0 if whole_feeds(crawler.settings, spider) else self.frontier.run.skipped
+        self._stats.set_value("stormlike/not_due", not_due)
         reports.skipped(opening.crawl, self.frontier.run, self._stats)
 
     def _find_holders(self) -> None:

@@ -139,7 +139,9 @@ class Ending:
                 count = min(rest, max(1, host.counts.get(Status.DISCOVERED, 0)))
                 left[f"host paused: {cause}"] += count
                 rest -= count
-        if self.was_idle or reason == INCOMPLETE:
+        if self.was_idle and frontier.supply.selection.scope:
+            is_pending = False  # The rest is of other seeds, and is counted as skipped.
+        elif self.was_idle or reason == INCOMPLETE:
             is_pending = bool(rest) and store.pending(cutoff)
             left["not taken by any worker" if is_pending and self.was_idle else "host paused"] = (
                 rest
@@ -209,7 +211,8 @@ class Ending:
         unfinished = [batch.id for batch in runs.read_history(store).batches if not batch.ended]
         opening.folders.remove_all_but(unfinished)
         if opening.batch is not None:
-            most_rows = max(_FEWEST_ROWS_SWEPT, 3 * self._frontier.me.visits)
+            size = self._frontier.me.visits + self._stats.get_value("item_scraped_count", 0)
+            most_rows = max(_FEWEST_ROWS_SWEPT, 3 * size)
             sweeper = runs.Sweeper(opening.open_part, most_rows)
             sweeper.sweep_own(store, opening.crawl, opening.batch.number)
             spider = f"{self._settings['BOT_NAME']}/{self._spider.name}"

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from scrapy import Spider
 from scrapy.crawler import Crawler
+from scrapy.settings import BaseSettings
 
 from scrapy_stormlike.batch.folders import RunFolders
 from scrapy_stormlike.errors import ConfigError, StorageError
@@ -55,6 +56,11 @@ def _job(jobdir: str | None) -> str:
         raise StorageError(f"JOBDIR cannot be written: {error}") from None
 
 
+def run_folders(settings: BaseSettings, name: str, mode: str) -> RunFolders:
+    folder = digest(crawl.STATUS_URL(settings) or "", name, mode)[:16]
+    return RunFolders(data_folder() / "runs" / folder)
+
+
 class Opening:
     """Holds the connections and the lock of a worker's run, until `close`."""
 
@@ -70,6 +76,7 @@ class Opening:
         self._links: list[StoreLink] = []
         self.batch: runs.Batch | None = None
         self.job = ""
+        self._has_other_seeds = False
         self._links.append(StoreLink(self._open_crawl))
         self.crawl_link = self.link = self._links[0]
 
@@ -101,8 +108,7 @@ class Opening:
         profile = reports.profile(self._spider, settings)
         was_injected = await self.crawl_link.call(partial(self._introduce, profile))
         self.mode = choose_mode(settings, self._spider, was_injected=was_injected)
-        name = digest(crawl.STATUS_URL(settings) or "", self.crawl, self.mode.name)[:16]
-        self.folders = RunFolders(data_folder() / "runs" / name)
+        self.folders = run_folders(settings, self.crawl, self.mode.name)
         if self.mode.name == "batch":
             run_id = await self._open_batch(build)
         else:
@@ -127,13 +133,15 @@ class Opening:
                 f"{profile.spider!r} would be handed its requests. Give each its own "
                 "STORMLIKE_CRAWL, or forget that crawl with `scrapy stormlike reset`."
             )
+        self._has_other_seeds |= bool(profile.seeds) and last.seeds not in {None, profile.seeds}
         records.write_profile(store, profile)
         return bool(store.get_values([records.INJECTED]))
 
     async def _open_incremental(self, build: Callable[[StoreLink], Frontier]) -> str:
         queueing.refuse_own_components(self._settings, self.mode.why)
         self.frontier = frontier = build(self.link)
-        usual = frontier.transitions.intervals.default
+        # A resumed run would go on with the feeds of those other seeds.
+        usual = 0 if self._has_other_seeds else frontier.transitions.intervals.default
         stale_after = {None: usual, True: 0, False: math.inf}[crawl.FRESH(self._settings)]
         self.entry = await frontier.open(
             partial(

@@ -19,7 +19,7 @@ from scrapy_stormlike.phrases import counted
 from scrapy_stormlike.settings.crawl import STATUS_URL
 from scrapy_stormlike.settings.declare import PREFIX
 from scrapy_stormlike.spider import StormSpider
-from scrapy_stormlike.urls import redact
+from scrapy_stormlike.urls import digest, host_of, redact
 
 logger = logging.getLogger("scrapy_stormlike.scheduler")
 
@@ -59,7 +59,10 @@ def profile(spider: Spider, settings: BaseSettings) -> Profile:
         and not _stays_in_sight(settings, name)
     }
     recorded |= store_place(status_url(settings))
-    return Profile(spider.name, isinstance(spider, StormSpider), recorded)
+    if not isinstance(spider, StormSpider):
+        return Profile(spider.name, False, recorded)
+    named = sorted({host_of(s) if "://" in s else Path(s).name for s in spider._sources})
+    return Profile(spider.name, True, recorded, digest(*named) if named else "")
 
 
 def skipped(crawl: str, run: Run, stats: StatsCollector, until: float = math.inf) -> None:
