@@ -8,12 +8,14 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from scrapy_stormlike.batching import batches
 from scrapy_stormlike.clients.endpoint import Rejected
-from scrapy_stormlike.indexers.base import REFS_AT_ONCE, Entry, Indexer, Ref
+from scrapy_stormlike.indexers.base import REFS_AT_ONCE, Entry, Fields, Indexer, Ref
+from scrapy_stormlike.indexers.spellings import other_spellings
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.settings.indexing import INDEX_PIPELINE
 
 MAX_INDICES = 200
 """Crawled text must not be able to fill a cluster with them."""
+_SPELLINGS_FIELD = "stormlike_spellings"
 
 
 class PartitionedIndexer(Indexer):
@@ -67,7 +69,7 @@ class PartitionedIndexer(Indexer):
         return marks
 
     def write(self, entries: Sequence[Entry]) -> dict[Ref, str]:
-        by_ref = {entry.ref: entry for entry in entries}
+        by_ref = {entry.ref: self._with_spellings(entry) for entry in entries}
         refusals: dict[Ref, str] = {}
         for index, refs in self._by_index(by_ref):
             if reason := self._make_ready(index):
@@ -75,6 +77,18 @@ class PartitionedIndexer(Indexer):
             else:
                 refusals |= self._write_or_split(index, [by_ref[ref] for ref in refs])
         return refusals
+
+    def _with_spellings(self, entry: Entry) -> Entry:
+        spellings = other_spellings(*self.searchable(entry.fields)[1:])
+        if not spellings:
+            return entry
+        return entry._replace(fields=entry.fields | {_SPELLINGS_FIELD: spellings})
+
+    def scan(self) -> Iterator[Fields]:
+        return map(_without_spellings, super().scan())
+
+    def searchable(self, fields: Fields) -> tuple[str, str, str, str]:
+        return super().searchable(_without_spellings(fields))
 
     def set_marks(self, marks: Mapping[Ref, str]) -> None:
         for index, refs in self._by_index(marks):
@@ -114,3 +128,7 @@ class PartitionedIndexer(Indexer):
         half = len(entries) // 2
         first, second = entries[:half], entries[half:]
         return self._write_or_split(index, first) | self._write_or_split(index, second)
+
+
+def _without_spellings(fields: Fields) -> Fields:
+    return {name: value for name, value in fields.items() if name != _SPELLINGS_FIELD}
