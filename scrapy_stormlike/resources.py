@@ -5,13 +5,15 @@ A name is a path, which may lead into a zip file, or `pkg:package/path`.
 
 from __future__ import annotations
 
-import codecs
 import importlib.resources
+import io
 import posixpath
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.resources.abc import Traversable
 from pathlib import Path
+
+import webencodings
 
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.settings.declare import Source, strings
@@ -35,19 +37,26 @@ def read_text(name: str, *, limit: int = MAX_SIZE) -> str:
         raise ConfigError(f"{name} cannot be read: {reason}.") from None
     if len(data) > limit:
         raise ConfigError(f"{name} is larger than the limit of {limit:,} bytes.")
-    return decode(data)
+    return decode(data, name)
 
 
-def decode(data: bytes) -> str:
-    """Text as editors save it, without byte order mark and with `\\n` between lines."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", "replace")
-    else:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+def decode(data: bytes, name: str) -> str:
+    return "".join(decode_chunks([data], name))
+
+
+def decode_chunks(chunks: Iterable[bytes], name: str) -> Iterator[str]:
+    """UTF-8, or UTF-16 with a byte order mark, as text with `\\n` between lines."""
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    line = 1
+    try:
+        for chunk in webencodings.iter_decode(chunks, "utf-8", "strict")[0]:
+            yield (text := newlines.decode(chunk))
+            line += text.count("\n")
+    except UnicodeDecodeError as error:
+        before = error.object[: error.start].decode(error.encoding)
+        line += newlines.decode(before, final=True).count("\n")
+        raise ConfigError(f"{name}, line {line}, is not UTF-8. Save the file as UTF-8.") from None
+    yield newlines.decode("", final=True)
 
 
 def exists(name: str) -> bool:

@@ -96,4 +96,4 @@ def _download(url: str, settings: Source) -> str:
                 raise Unavailable(f"{shown} did not arrive whole.")
     except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
         raise connection_failure(shown, error) from None
-    return resources.decode(bytes(body))
+    return resources.decode(bytes(body), shown)

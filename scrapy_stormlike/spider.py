@@ -81,6 +81,7 @@ class StormSpider(Spider):
         stats = self.crawler.stats
         assert stats is not None
         stats.inc_value("stormlike/seeds/skipped")
+        stats.inc_value("stormlike/skipped/bad seed line")
         if stats.get_value("stormlike/seeds/skipped") <= _MOST_BAD_SEEDS_SHOWN:
             self.logger.warning("%s", message)
 

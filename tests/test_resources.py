@@ -41,10 +41,20 @@ def test_a_missing_file_is_named(egg, name):
     assert name in str(error.value)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_text_is_the_same_however_it_was_saved(encoding, newline):
-    assert resources.decode(f"café{newline}b{newline}".encode(encoding)) == "café\nb\n"
+    assert resources.decode(f"café{newline}b{newline}".encode(encoding), "f") == "café\nb\n"
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "mac-roman", "shift-jis"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("size", [1, 4, 100])
+def test_another_encoding_is_refused_with_its_line(encoding, newline, size):
+    data = f"a{newline}b{newline}§ c{newline}".encode(encoding)
+    chunks = [data[i : i + size] for i in range(0, len(data), size)]
+    with pytest.raises(ConfigError, match="f, line 3, is not UTF-8"):
+        list(resources.decode_chunks(chunks, "f"))
 
 
 def test_a_file_past_the_limit_is_refused(tmp_path):

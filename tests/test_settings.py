@@ -34,3 +34,14 @@ def test_secrets_stay_out_of_errors():
     with pytest.raises(ConfigError) as caught:
         settings.check({"STORMLIKE_AUTH": {"a": "hunter2"}}, ["STORMLIKE_AUTH"])
     assert "hunter2" not in str(caught.value)
+
+
+def test_every_setting_in_bytes_takes_units():
+    sizes = [
+        s for s in settings.declared().values() if "bytes" in s.meaning and s.kind.name != "bool"
+    ]
+    assert len(sizes) >= 9
+    for setting in sizes:
+        assert setting({setting.full_name: "1.5 GB"}) == 3 << 29
+        with pytest.raises(ConfigError, match="10MB"):
+            setting({setting.full_name: "1.5"})

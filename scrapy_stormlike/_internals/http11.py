@@ -8,8 +8,28 @@ from typing import Any
 
 from scrapy_stormlike.errors import ConfigError
 
+MAX_HEADER_LINE = 65_536
+LONG_HEADER_LINE = f"a header line is longer than {MAX_HEADER_LINE:,} bytes"
+
 Router = Callable[[tuple[Any, ...], Any], tuple[tuple[Any, ...], Any]]
 """From a pool key and an endpoint to those that are to be used."""
+
+
+def _limit_header_lines(protocol: Any) -> Any:
+    """Left alone, Twisted hangs up at 16 KB, which looks as if the server had."""
+    send = protocol.request
+
+    def refuse(line: bytes) -> None:
+        raise ValueError(LONG_HEADER_LINE)
+
+    def request(message: Any) -> Any:
+        answer = send(message)
+        if parser := getattr(protocol, "_parser", None):
+            parser.MAX_LENGTH, parser.lineLengthExceeded = MAX_HEADER_LINE, refuse
+        return answer
+
+    protocol.request = request
+    return protocol
 
 
 class Connections:
@@ -17,7 +37,13 @@ class Connections:
 
     def __init__(self, handler: Any, route: Router, most_idle: int) -> None:
         pool: Any = getattr(handler, "_pool", None)
-        needed = ("_putConnection", "_removeConnection", "_connections", "_timeouts")
+        needed = (
+            "_putConnection",
+            "_removeConnection",
+            "_newConnection",
+            "_connections",
+            "_timeouts",
+        )
         if not hasattr(handler, "_contextFactory") or not all(hasattr(pool, n) for n in needed):
             raise ConfigError(
                 "This Scrapy or Twisted has another connection pool. Upgrade scrapy-stormlike."
@@ -27,6 +53,8 @@ class Connections:
         get, self._put = pool.getConnection, pool._putConnection
         pool.getConnection = lambda key, endpoint: get(*route(key, endpoint))
         pool._putConnection = self._rest
+        connect = pool._newConnection
+        pool._newConnection = lambda *args: connect(*args).addCallback(_limit_header_lines)
 
     @property
     def tls_policy(self) -> Any:

@@ -71,18 +71,35 @@ class Command(ScrapyCommand):
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
         from scrapy_stormlike.commands.context import Context
 
-        if opts.command is None:
-            self._parser.print_help()
-            return
         if args:
             self._parser.error(f"unrecognized arguments: {' '.join(args)}")
         assert self.settings is not None
         try:
-            self._module.run(Context(self.settings, opts.crawl, as_json=opts.json), opts)
+            if sys.stdout is None:
+                raise StormlikeError("Standard output is closed.")
+            if opts.command is None:
+                sys.stdout.write(self._parser.format_help())
+            else:
+                self._module.run(Context(self.settings, opts.crawl, as_json=opts.json), opts)
             sys.stdout.flush()
         except StormlikeError as error:
-            print(f"Error: {error}", file=sys.stderr)
-            self.exitcode = 1
+            self._fail(str(error))
         except BrokenPipeError:
-            # The reader, such as `head`, has had enough.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _drop_output()  # The reader, such as `head`, has had enough.
+        except OSError as error:
+            where = f": {error.filename}" if error.filename else ""
+            self._fail(f"{error.strerror or error}{where}. The output is incomplete.")
+
+    def _fail(self, message: str) -> None:
+        self.exitcode = 1
+        print(f"Error: {message}", file=sys.stderr)
+        try:
+            if sys.stdout:
+                sys.stdout.flush()
+        except OSError:
+            _drop_output()
+
+
+def _drop_output() -> None:
+    """Python would try to write it again as it exits, and print that failure."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -20,7 +20,7 @@ from scrapy_stormlike import limits
 from scrapy_stormlike.extensions.cuts import note_cut
 from scrapy_stormlike.indexers.changes import VALIDATORS
 from scrapy_stormlike.model import Cut, Visit, first, flag
-from scrapy_stormlike.policy.bodies import decode, is_document, is_media, is_stream
+from scrapy_stormlike.policy.bodies import decode, decode_checked, is_document, is_media, is_stream
 from scrapy_stormlike.refusals import Refused
 from scrapy_stormlike.runtime import Runtime, visit_of
 from scrapy_stormlike.settings import fetching
@@ -103,7 +103,9 @@ class Trimmer:
         encoding = (
             b",".join(response.headers.getlist(b"Content-Encoding")) if self._decodes else b""
         )
-        decoded = decode(response.body, encoding, download.limit) if encoding else None
+        decoded, is_damaged = decode_checked(response.body, encoding, download.limit)
+        if is_damaged and TRIMMED_KEY not in request.meta:
+            response.flags.append("damaged")
         body = response.body if decoded is None else decoded
         if len(body) > download.limit and download.widen(body) and decoded is not None:
             body = decode(response.body, encoding, download.limit) or b""

@@ -45,6 +45,7 @@ _MOST_REDIRECTS = 5
 _LONGEST_DOWNLOAD = 30.0
 _LONGEST_SLEEP = 20.0
 _BYTES_AN_ENTRY = 4096
+_QUICK_SIZE = 16_384
 _FORBID_ALL = b"User-agent: *\nDisallow: /"
 _UNREACHABLE = "robots.txt unreachable"
 _ROUTE = ("proxy", "bindaddress")
@@ -199,7 +200,8 @@ class RobotsCache:
         if status in {407, 408, 429} or (status >= 500 and not self._allow_5xx):
             return f"HTTP {status}"
         if status < 300 and (
-            response.meta.get(TRIMMED_KEY) == "time" or "dataloss" in response.flags
+            response.meta.get(TRIMMED_KEY) == "time"
+            or {"dataloss", "damaged"} & set(response.flags)
         ):
             return "it did not arrive whole"
         return None
@@ -212,15 +214,27 @@ class RobotsCache:
             # Half a rule is another rule.
             body = body[: max(body.rfind(b"\n"), body.rfind(b"\r"), 0)]
         ttl = min(self._ttl, self._longest_wait) if response.status >= 500 else self._ttl
-        known = self._build(body, response.url, ttl)
+        if len(body) < _QUICK_SIZE:
+            known = self._build(body, response.url, ttl)
+        else:
+            parser = await asyncio.to_thread(self._read, body)
+            known = self._build(body, response.url, ttl, parser)
         if parsed := getattr(signals, "robots_parsed", None):
             await self._crawler.signals.send_catch_log_async(
                 parsed, robotparser=known.judge, request=request
             )
         return known
 
-    def _build(self, body: bytes, url: str, ttl: float) -> Known:
+    def _read(self, body: bytes) -> RobotsParser:
+        """A parser that has done the work that it would leave until it is asked."""
         parser = RobotsParser(body, self._more_names)
+        parser.crawl_delay(self.agent)
+        return parser
+
+    def _build(
+        self, body: bytes, url: str, ttl: float, parser: RobotsParser | None = None
+    ) -> Known:
+        parser = parser or RobotsParser(body, self._more_names)
         own = self._judge is not RobotsParser
         judge = build_from_crawler(self._judge, self._crawler, body) if own else parser
         sitemaps = [link for value in parser.sitemaps if (link := resolve(url, value))]

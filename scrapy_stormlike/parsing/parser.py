@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from scrapy_stormlike import limits
 from scrapy_stormlike.errors import ParseError
-from scrapy_stormlike.model import Metadata
+from scrapy_stormlike.model import Cut, Metadata
 from scrapy_stormlike.parsing import mime
 from scrapy_stormlike.parsing.charset import charset_of, decode, to_utf8
 from scrapy_stormlike.parsing.directives import directives, record
@@ -33,6 +33,8 @@ Headers: TypeAlias = Mapping[str, Sequence[str]]
 HEADERS_READ = ("content-type", "x-robots-tag")
 
 _QUICK_SIZE = 1_000_000
+_LONGEST_TITLE = 10_000
+_TITLE_CUT = Cut(limits.TITLE, f"its title has over {_LONGEST_TITLE:,} characters", allowed=True)
 _STAGES = {"sitemap": "sitemap parsing", "feed": "feed parsing"}
 
 
@@ -144,6 +146,9 @@ class Parser:
             if len(page.text) > self._max_text:
                 page.text = page.text[: self._max_text]
                 page.note_cut(self._text_cut)
+            if len(page.title) > _LONGEST_TITLE:
+                page.title = page.title[:_LONGEST_TITLE]
+                page.note_cut(_TITLE_CUT)
             if self._describe and page.title:
                 page.metadata["parse.title"] = [page.title]
         page.parse_ms = (time.perf_counter() - started) * 1000

@@ -26,15 +26,17 @@ _STREAM_TYPES = (*_MEDIA_TYPES, b"text/event-stream", b"multipart/x-mixed-replac
 def _inflate(data: bytes, wbits: int) -> Iterator[bytes]:
     source = BytesIO(data)
     decoder = zlib.decompressobj(wbits)
-    pending = b""
+    pending, is_whole = b"", not data
     while True:
         pending = pending or source.read(_STEP)
+        if is_whole and not pending.startswith(b"\x1f"):
+            return  # Some servers pad the stream.
         chunk = decoder.decompress(pending, _STEP)
-        if not chunk and not pending:
-            return
+        if not chunk and not pending and not decoder.eof:
+            raise EOFError
         yield chunk
         pending = decoder.unconsumed_tail
-        if decoder.eof:
+        if is_whole := decoder.eof:
             # A gzip stream may have several members.
             pending, decoder = decoder.unused_data, zlib.decompressobj(wbits)
 
@@ -53,6 +55,8 @@ def _unbrotli(data: bytes) -> Iterator[bytes]:
     while chunk := decoder.process(data, output_buffer_limit=_STEP):
         yield chunk
         data = b""
+    if not decoder.is_finished():
+        raise EOFError
 
 
 def _unzstd(data: bytes) -> Iterator[bytes]:
@@ -82,20 +86,29 @@ def decode(body: bytes, content_encoding: bytes, size: float) -> bytes | None:
 
     None if the coding is unknown or nothing can be read.
     """
+    return decode_checked(body, content_encoding, size)[0]
+
+
+def decode_checked(body: bytes, content_encoding: bytes, size: float) -> tuple[bytes | None, bool]:
+    """What `decode` gives, and whether the body broke off or was corrupt."""
+    is_damaged = False
     for coding in reversed(content_encoding.lower().split(b",")):
         if (decoder := _DECODERS.get(coding.strip())) is None:
-            return None
+            return None, is_damaged
         output = BytesIO()
         try:
             for chunk in decoder(body):
                 output.write(chunk)
                 if output.tell() > size:
                     break
+        except EOFError:
+            is_damaged = is_damaged or bool(body)
         except Exception:  # Each library has errors of its own.
+            is_damaged = True
             if not output.tell():
-                return None
+                return None, True
         body = output.getvalue()
-    return body
+    return body, is_damaged
 
 
 def is_document(content_type: bytes, start: bytes) -> bool:

@@ -1,17 +1,16 @@
-"""Reading robots.txt. Lines and groups are picked here, and Protego matches the paths."""
+"""Reading robots.txt: its lines, and the groups that they form."""
 
 from __future__ import annotations
 
 import codecs
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import quote
 
-from protego import Protego
-
 from scrapy_stormlike.robots.agents import addresses
+from scrapy_stormlike.robots.paths import PathRules
 
 _SPELLINGS = {
     "agent": r"use[rg][- ]?agent",
@@ -44,51 +43,52 @@ class Line(NamedTuple):
 class Rules:
     """What a robots.txt asks of one crawler."""
 
-    __slots__ = ("_lines", "_matcher", "crawl_delay")
+    __slots__ = ("_paths", "crawl_delay")
 
     def __init__(self, lines: list[Line], crawl_delay: float | None) -> None:
-        self._lines = lines
-        self._matcher = _matcher((line.field, line.value) for line in lines) if lines else None
+        self._paths: PathRules[Line] = PathRules()
+        for line in lines:
+            self._paths.add(line.value, line.field == "allow", line)
         self.crawl_delay = crawl_delay
 
     def allowed(self, url: str) -> bool:
-        return self._matcher is None or self._matcher.can_fetch(url, "*")
+        line = self._paths.match(url)
+        return line is None or line.field == "allow"
 
     def deciding_line(self, url: str) -> Line | None:
         """The rule that allows or forbids `url`. None if no rule matches it."""
-        field = "allow" if self.allowed(url) else "disallow"
-        matching = (
-            line
-            for line in self._lines
-            if line.field == field and not _matcher([("disallow", line.value)]).can_fetch(url, "*")
-        )
-        return max(matching, key=lambda line: len(line.value), default=None)
+        return self._paths.match(url)
 
 
 class RobotsFile:
     """One robots.txt. Only the groups that are asked about are kept parsed."""
 
-    __slots__ = ("_body", "_rules")
+    __slots__ = ("_agents", "_body", "_rules", "_sitemaps")
 
     def __init__(self, body: bytes) -> None:
         if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             body = body.decode("utf-16", "replace").encode()
         self._body = _BROKEN_BOM.sub(b"", body)
         self._rules: dict[tuple[str, ...], Rules] = {}
+        lines = [line for line in self._lines() if line.field in {"agent", "sitemap"}]
+        self._agents = {line.value for line in lines if line.field == "agent"}
+        self._sitemaps = [line.value for line in lines if line.field == "sitemap"]
 
     def sitemaps(self) -> list[str]:
         """The distinct Sitemap values, which may be relative."""
-        values = (line.value for line in self._lines() if line.field == "sitemap")
-        return list(dict.fromkeys(filter(None, values)))
+        return list(dict.fromkeys(filter(None, self._sitemaps)))
 
     def rules(self, names: tuple[str, ...]) -> Rules:
         """The merged groups for these lower-case names, or else those for `*`."""
         if names not in self._rules:
+            # All the names without a group, as with a rotating User-Agent, share one reading.
+            if names and not any(addresses(agent, names) for agent in self._agents):
+                rules = self.rules(())
+            else:
+                rules = self._select(names or None) or Rules([], crawl_delay=None)
             if len(self._rules) >= _AGENTS_REMEMBERED:
-                self._rules.clear()
-            self._rules[names] = (
-                self._select(names) or self._select(None) or Rules([], crawl_delay=None)
-            )
+                self._rules = {key: kept for key, kept in self._rules.items() if not key}
+            self._rules[names] = rules
         return self._rules[names]
 
     def _select(self, names: tuple[str, ...] | None) -> Rules | None:
@@ -124,10 +124,6 @@ class RobotsFile:
                 yield Line(number, str(match.lastgroup), value)
             elif match := _BARE_SITEMAP.fullmatch(text):
                 yield Line(number, "sitemap", match[1].decode())
-
-
-def _matcher(rules: Iterable[tuple[str, str]]) -> Protego:
-    return Protego.parse("User-agent: *\n" + "\n".join(f"{f}: {path}" for f, path in rules))
 
 
 def _is_star(value: str) -> bool:

@@ -12,6 +12,8 @@ from scrapy_stormlike.settings.declare import Kind, Source
 from scrapy_stormlike.settings.filters import RULES_REFRESH, refresh_interval
 from scrapy_stormlike.urls import redact
 
+MAX_RULES = 100_000
+
 T = TypeVar("T")
 
 
@@ -57,6 +59,12 @@ class RuleFile(Rules[T]):
         self._text, self.standing_in = text, False
         self.generation += 1
         return True
+
+
+def check_rule_count(count: int, source: str) -> None:
+    """Call it before compiling, which for so many would take minutes."""
+    if count > MAX_RULES:
+        raise ConfigError(f"{source} has {count:,} rules. The limit is {MAX_RULES:,}.")
 
 
 def checked(kind: Kind[T], name: str, value: Any) -> T:

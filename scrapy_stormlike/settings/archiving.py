@@ -10,20 +10,12 @@ from scrapy_stormlike.settings.declare import (
     mapping,
     optional,
     positive_duration,
+    size,
     strings,
     text,
 )
 
-_SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])i?)?b?")
 _FIELD_NAME = re.compile(r"[\w.-]+", re.A)
-
-
-def _size(value: Any) -> int:
-    if not (match := _SIZE.fullmatch(str(value).strip().lower())):
-        raise ValueError
-    if (size := int(float(match[1]) * (1 << 10 * " kmgt".index(match[2] or " ")))) < 1:
-        raise ValueError
-    return size
 
 
 def _prefix(value: Any) -> str:
@@ -49,7 +41,7 @@ WARC_PREFIX = Setting(
 )
 WARC_MAX_SIZE = Setting(
     "WARC_MAX_SIZE",
-    Kind("size", 'a number of bytes, or text such as "500MB" or "1GB"', _size),
+    size(1),
     "1GB",
     "A file is closed on reaching this compressed size. Units are powers of 1024.",
 )

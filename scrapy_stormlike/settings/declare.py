@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any, Generic, Protocol, TypeVar
 
 from scrapy_stormlike.errors import ConfigError
@@ -64,6 +65,7 @@ class Setting(Generic[T_co]):
 
 _UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION = re.compile(r"(\d+(?:\.\d*)?|\.\d+)\s*([a-z]*)")
+_SIZE = re.compile(r"(-?\d+(?:\.\d+)?)\s*(?:([kmgt])i?)?b?")
 _BOOLEANS = dict.fromkeys(["true", "1", "yes", "on"], True) | dict.fromkeys(
     ["false", "0", "no", "off"], False
 )
@@ -148,6 +150,21 @@ def integer(minimum: int = 0) -> Kind[int]:
         return int(value)
 
     return Kind("int", f"a whole number, {minimum} or more", read)
+
+
+def size(minimum: int = 0) -> Kind[int]:
+    """Bytes. Units are powers of 1024, and a `minimum` of -1 allows that for no limit."""
+
+    def read(value: Any) -> int:
+        if not (match := _SIZE.fullmatch(str(value).strip().lower())):
+            raise ValueError
+        count = Fraction(match[1]) * 1024 ** " kmgt".index(match[2] or " ")
+        if count < minimum or (count.denominator > 1 and not match[2]):
+            raise ValueError
+        return int(count)
+
+    least = "or -1 for no limit" if minimum < 0 else f"at least {minimum:,} bytes"
+    return Kind("size", f'a number of bytes or text such as "500KB" or "10MB", {least}', read)
 
 
 def number(minimum: float = 0, maximum: float = math.inf) -> Kind[float]:

@@ -15,6 +15,7 @@ from scrapy_stormlike.settings.declare import (
     integer,
     mapping,
     optional,
+    size,
     strings,
     text,
 )
@@ -26,8 +27,6 @@ def _agents(value: Any) -> tuple[str, ...]:
         raise ValueError
     return names
 
-
-_bytes = Kind("int", "a number of bytes, or -1 for no limit", integer(-1).read)
 
 ROBOTS_AGENTS = Setting(
     "ROBOTS_AGENTS",
@@ -43,7 +42,7 @@ ROBOTS_5XX_ALLOW = Setting(
     "ROBOTS_5XX_ALLOW", boolean, False, "A 5xx for robots.txt allows everything, without waiting."
 )
 ROBOTS_CONTENT_LIMIT = Setting(
-    "ROBOTS_CONTENT_LIMIT", _bytes, 512 * 1024, "The bytes of robots.txt that are read."
+    "ROBOTS_CONTENT_LIMIT", size(-1), 512 * 1024, "The bytes of robots.txt that are read."
 )
 ROBOTS_CACHE_SIZE = Setting(
     "ROBOTS_CACHE_SIZE",
@@ -86,14 +85,14 @@ CONDITIONAL_GET = Setting(
 )
 CONTENT_LIMIT = Setting(
     "CONTENT_LIMIT",
-    optional(_bytes),
+    optional(size(-1)),
     None,
     "Trim pages to this many bytes, after decompression. -1 is no limit. Unset, `StormSpider` "
     "reads pages up to `DOCUMENT_LIMIT`, and own spiders have no limit.",
 )
 DOCUMENT_LIMIT = Setting(
     "DOCUMENT_LIMIT",
-    _bytes,
+    size(-1),
     64 * 1024 * 1024,
     "The most bytes that `StormSpider` reads of a response. It also stands in for a smaller "
     "content limit with sitemaps, feeds, PDFs and office documents.",

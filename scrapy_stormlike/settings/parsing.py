@@ -12,6 +12,7 @@ from scrapy_stormlike.settings.declare import (
     integer,
     number,
     optional,
+    size,
     strings,
     text,
 )
@@ -57,7 +58,7 @@ DETECT_MIME = Setting(
 )
 DETECT_CHARSET_SIZE = Setting(
     "DETECT_CHARSET_SIZE",
-    integer(0),
+    size(0),
     32_768,
     "How many bytes are examined to guess an undeclared charset. 0 means all.",
 )
@@ -115,7 +116,7 @@ SITEMAP_SNIFF = Setting(
     "SITEMAP_SNIFF", boolean, True, "Recognise sitemaps that are not marked `isSitemap=true`."
 )
 SITEMAP_SNIFF_SIZE = Setting(
-    "SITEMAP_SNIFF_SIZE", integer(1), 2048, "How many bytes are examined to recognise a sitemap."
+    "SITEMAP_SNIFF_SIZE", size(1), 2048, "How many bytes are examined to recognise a sitemap."
 )
 SITEMAP_MAX_AGE = Setting(
     "SITEMAP_MAX_AGE", duration, "never", "Drop sitemap entries last modified longer ago."
@@ -135,7 +136,7 @@ SITEMAP_EXTENSIONS = Setting(
 )
 SITEMAP_MAX_SIZE = Setting(
     "SITEMAP_MAX_SIZE",
-    integer(1),
+    size(1),
     64 * _MIB,
     "The most bytes read from one sitemap, once unzipped. Entries up to there are kept.",
 )
@@ -166,13 +167,13 @@ DOCUMENT_TIMEOUT = Setting(
 )
 DOCUMENT_MAX_SIZE = Setting(
     "DOCUMENT_MAX_SIZE",
-    integer(1),
+    size(1),
     128 * _MIB,
     "The largest document that is read, in bytes, both as fetched and once unzipped.",
 )
 DOCUMENT_MAX_MEMORY = Setting(
     "DOCUMENT_MAX_MEMORY",
-    integer(128 * _MIB),
+    size(128 * _MIB),
     1024 * _MIB,
     "The bytes of memory allowed to a process that reads documents. Enforced on Linux.",
 )

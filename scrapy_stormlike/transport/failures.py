@@ -2,6 +2,7 @@
 
 import re
 
+from scrapy_stormlike._internals.http11 import LONG_HEADER_LINE
 from scrapy_stormlike.urls import redact
 
 _ADVICE = "set DOWNLOAD_VERIFY_CERTIFICATES=False to accept it"
@@ -29,6 +30,8 @@ def kind_of(error: BaseException) -> str:
     # Scrapy wraps these in one class with resets and broken answers.
     if _CERTIFICATE.search(str(error)):
         return "Bad certificate"
+    if LONG_HEADER_LINE in str(error):
+        return "header limit"
     return "TLS failure" if "OpenSSL.SSL." in str(error) else name
 
 
@@ -36,6 +39,8 @@ def cause_of(error: BaseException) -> str:
     """The common causes in a few words, and others as the error tells them."""
     if match := _CERTIFICATE.search(str(error)):
         return f"the certificate {match[1] or 'is not trusted'}; {_ADVICE}"
+    if LONG_HEADER_LINE in str(error):
+        return LONG_HEADER_LINE
     name = type(error).__name__
     for pattern, cause in _BY_NAME.items():
         if re.search(pattern, name):

@@ -78,6 +78,11 @@ def domain_of(host: str, *, private: bool = False) -> str:
     return f"{parts.domain}.{parts.suffix}" if parts.domain and parts.suffix else host
 
 
+def has_public_suffix(host: str) -> bool:
+    """Whether it is a name under a top-level domain that exists."""
+    return "." in host and bool(_suffix_list().extract_str(host).suffix)
+
+
 def digest(*parts: str) -> str:
     """A row key made of `parts`."""
     return blake2b("\n".join(parts).encode(errors="surrogatepass"), digest_size=16).hexdigest()

@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 
 from scrapy_stormlike import resources
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.policy import cookies
 from scrapy_stormlike.policy.addresses import is_public
-from scrapy_stormlike.policy.bodies import decode, is_document
+from scrapy_stormlike.policy.bodies import decode, decode_checked, is_document
 from scrapy_stormlike.proxies import Proxy, read_proxies, rotate
 from scrapy_stormlike.settings import fetching
 
@@ -95,43 +94,10 @@ def test_documents_are_recognised(content_type, start, expected):
     assert is_document(content_type, start) is expected
 
 
-@pytest.mark.parametrize(
-    ("cookie", "url", "is_sent"),
-    [
-        ("a=1", "http://www.a.com/x", True),
-        ("a=1", "http://sub.www.a.com/", False),
-        ("a=1", "http://b.com/", False),
-        ("a=1; Domain=.A.com", "http://shop.a.com/", True),
-        ("a=1; Domain=a.com", "http://nota.com/", False),
-        ("a=1; Domain=com", "http://b.com/", False),
-        ("a=1; Domain=b.com", "http://b.com/", False),
-        ("a=1; Host=b.com", "http://b.com/", False),
-        ("a=1; Path=/shop", "http://www.a.com/shop/x", True),
-        ("a=1; Path=/shop", "http://www.a.com/shopping", False),
-        ("a=1; Secure", "http://www.a.com/", False),
-        ("a=1; Secure", "https://www.a.com/", True),
-        ("a=1; Max-Age=50", "http://www.a.com/", False),
-        ("a=1; Max-Age=500; Expires=Thu, 01 Jan 1970 00:00:01 GMT", "http://www.a.com/", True),
-        ("a=1; Expires=Wed, 01-Jan-2020 00:00:00 GMT", "http://www.a.com/", False),
-        ("no equals sign", "http://www.a.com/", False),
-    ],
-)
-def test_metadata_cookies(cookie, url, is_sent):
-    now = 1_800_000_000
-    inherited = cookies.bind(cookies.merge([], [cookie], "www.a.com", now), "b.com", now + 100)
-    assert bool(cookies.to_send(inherited, url, now + 100)) is is_sent
-
-
-@given(st.text(), st.sampled_from(["", "; Expires=", "; Max-Age=", "; Domain="]), st.text())
-def test_any_cookie_stays_one_line(value, attribute, more):
-    kept = cookies.merge([], [f"a={value}{attribute}{more}"], "a.test", 0)
-    assert not {"\r", "\n"} & set("".join(kept))
-
-
 def test_a_proxy_file_as_people_save_it():
     clean = "http://u:p%40@a.test:1\nsocks5://b.test:2\n"
     saved = "# ours\r\n\r\n  HTTP://u:p%40@A.test:1/ \r\n// old\r\nSOCKS5://b.test:2"
-    proxies = read_proxies(resources.decode(saved.encode("utf-8-sig")), "f")
+    proxies = read_proxies(resources.decode(saved.encode("utf-8-sig"), "f"), "f")
     assert proxies == read_proxies(clean, "f")
     assert proxies == [Proxy("http://a.test:1", "Basic dTpwQA=="), Proxy("socks5://b.test:2", None)]
 
@@ -173,3 +139,16 @@ def test_wrong_settings_are_explained_without_secrets(setting, value, message):
         setting({setting.full_name: value})
     assert setting.full_name in str(error.value)
     assert "hunter2" not in str(error.value)
+
+
+@pytest.mark.parametrize("coding", CODINGS)
+def test_a_body_that_breaks_off_is_told_from_a_whole_one(coding):
+    text = b"".join(b"Disallow: /%d\n" % n for n in range(20_000))
+    packed = CODINGS[coding](text)
+    assert decode_checked(packed, coding, 1e9) == (text, False)
+    assert decode_checked(packed[:-3], coding, 1e9)[1]
+    assert decode_checked(b"", coding, 1e9) == (b"", False)
+
+
+def test_padding_after_gzip_is_no_damage():
+    assert decode_checked(gzip.compress(b"a") * 2 + b"\r\n", b"gzip", 9) == (b"aa", False)

@@ -1,3 +1,4 @@
+import re
 from base64 import b64decode
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from scrapy_stormlike import RobotsParser
 from scrapy_stormlike.robots import agent_names
 from scrapy_stormlike.robots.cache import ExpiringCache
+from scrapy_stormlike.robots.paths import PathRules, _Node
 from tests.support.data import expectations
 
 
@@ -123,3 +125,60 @@ def test_the_cache_is_bounded_by_weight_and_expires():
     ]
     cache.put("used", 2, expires=0)
     assert cache.get("used") is None
+
+
+def test_allowing_the_index_page_allows_no_more():
+    parser = parse("User-agent: *\nDisallow: /\nAllow: /index.html")
+    assert parser.allowed("http://a.test/index.html", "bot")
+    assert not parser.allowed("http://a.test/", "bot")
+
+
+@pytest.mark.parametrize(
+    ("rule", "path", "matches"),
+    [
+        ("/a?u=https%3A%2F%2Fb.test", "/a?u=https://b.test", True),
+        ("/a?u=https://b.test", "/a?u=https%3a%2f%2fb.test", True),
+        ("/*https%3A%2F%2F", "/a?u=https://b.test", True),
+        ("/*https://", "/a?u=https%3A%2F%2Fb.test", True),
+        ("/a/b", "/a%2Fb", False),
+        ("/a%2fb", "/a%2Fb", True),
+        ("/*?", "/why%3F", False),
+        ("/%62%61%7A", "/baz", True),
+        ("/ツ", "/%e3%83%84", True),
+        ("/%E9", "/%E8", False),
+        ("/a-%2A.html", "/a-*.html", True),
+        ("/a-%2A.html", "/a-b.html", False),
+        ("/a-%24", "/a-$", True),
+        ("/a$b", "/a$b", True),
+        ("/a$", "/a?", False),
+        ("/$", "", True),
+        ("/a b", "/a%20b#c", True),
+    ],
+)
+def test_escapes(rule, path, matches):
+    parser = parse(f"User-agent: *\nDisallow: {rule}")
+    assert parser.allowed(f"http://a.test{path}", "bot") is not matches
+
+
+@given(
+    st.lists(st.tuples(st.from_regex(r"[/*][ab*]{0,5}\$?", fullmatch=True), st.booleans())),
+    st.text("ab", max_size=6),
+)
+def test_the_longest_match_decides(rules, path):
+    trie = PathRules()
+    for pattern, allows in rules:
+        trie.add(pattern, allows, (len(pattern), allows))
+    matching = [
+        (len(p), allows) for p, allows in rules if re.match(p.replace("*", ".*"), f"/{path}")
+    ]
+    assert trie.match(f"http://a.test/{path}") == max(matching, default=None)
+
+
+def test_a_url_meets_few_of_many_wildcard_rules(monkeypatch):
+    parser = parse(
+        "User-agent: *\n" + "".join(f"Disallow: /*/c{n}/*.pdf$\n" for n in range(15_000))
+    )
+    visited, found = [], _Node.found
+    monkeypatch.setattr(_Node, "found", lambda *args: visited.append(1) or found(*args))
+    assert not parser.allowed("http://a.test/x/c14999/a.pdf", "bot")
+    assert len(visited) == 2
