@@ -19,7 +19,7 @@ _LOGIN_LAST = re.compile(rf"(\w+://)?({_HOST}:\d+):([^:]+):(?!.*@{_HOST}:\d+/?$)
 _STARTS_ROW = re.compile(rf'"?(?:\w+://)?{_HOST}(?::\d+)?"?(?: *([\t,;|])|( ))')
 _LOGIN_FIRST = re.compile(rf"[^\t]*@{_HOST}(?::\d+)?/?")
 _ADDRESS = re.compile(r'://|\w:\d+(?::|$)|\.\w+"?[\t ,;|]+"?\d')
-_COMMENT = re.compile(r"^[\t\"]*(?:#|//).*|(?<=\d) +# .*")
+_COMMENT = re.compile(r"^[\t\"]*(?:#|//|sep=).*|(?<=\d) +# .*")
 _HEADER_WITHIN = 20
 _COLUMNS = {
     "host": r"(?:proxy )?(?:ip|host|hostname|address|server|url)(?: address| name)?|proxy",
@@ -105,6 +105,8 @@ def _unnamed(line: str) -> dict[str, str]:
     host, *cells = filter(None, _cells(line, start[1] or start[2]))
     fields = {"host": host}
     if cells and not re.search(r":\d+$", host):
+        if not re.search(r"[.:]|^localhost$", host):
+            raise ValueError("the first column is no host name or address")
         fields["port"] = cells.pop(0)
     if len(cells) % 2 and (scheme := next((c for c in cells if _is_scheme(c)), None)):
         cells.remove(scheme)
@@ -122,7 +124,7 @@ def _is_scheme(cell: str) -> bool:
 
 def _from_fields(fields: dict[str, str]) -> Proxy:
     scheme, _, host = fields.get("host", "").rpartition("://")
-    if port := fields.get("port"):
+    if port := fields.get("port", "").removesuffix(".0"):
         host = f"[{host}]:{port}" if host.count(":") > 1 and "[" not in host else f"{host}:{port}"
     if fields.keys() == {"host"}:
         return Proxy.parse(fields["host"])

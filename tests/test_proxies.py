@@ -31,7 +31,14 @@ def test_logins(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["a.test,1,hunter2", "a.test,1,socks5,hunter2", "a.test:1:hunter2", "a.test,b.test"]
+    "text",
+    [
+        "a.test,1,hunter2",
+        "a.test,1,socks5,hunter2",
+        "a.test:1:hunter2",
+        "a.test,b.test",
+        "Total,80",
+    ],
 )
 def test_unclear_columns_are_refused(text):
     with pytest.raises(ConfigError, match="f, line 1: ") as error:

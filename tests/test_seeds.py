@@ -99,7 +99,7 @@ ROWS = '"A, ""b""; c"|"https://example.org/1,2"|2\n||\n\n"two\nlines"| Example.N
 @pytest.mark.parametrize("column", ["url", '"URL"', "Web site", "Adresse"])
 @pytest.mark.parametrize("name", ["a.csv", "a.txt"])
 def test_a_table_from_a_spreadsheet(tmp_path, separator, title, column, name):
-    text = f"{title}name|{column}|max.depth\n{ROWS}".replace("|", separator)
+    text = f"{title}Name|{column}|MAX.DEPTH\n{ROWS}".replace("|", separator)
     assert saved(tmp_path, text.replace("\n", "\r\n").encode("utf-8-sig"), name) == (TABLE, [])
 
 
@@ -108,7 +108,7 @@ def test_a_table_from_a_spreadsheet(tmp_path, separator, title, column, name):
     [
         "example.org\nwww.example.net/a\n",
         "Domain\nexample.org\nwww.example.net/a",
-        "1,example.org\n2,www.example.net/a\n",
+        "sep=,\n1,example.org\n2,www.example.net/a\n",
         '"1";"example.org"\n"2";"www.example.net/a"\n',
         "1\texample.org\n2\twww.example.net/a\n",
         "example.org,1\nwww.example.net/a,2\n",

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice, zip_longest
 from typing import NamedTuple
 
@@ -53,6 +54,11 @@ class Table:
     header_line: int
     titles: list[str]
 
+    @cached_property
+    def _keys(self) -> list[str]:
+        """`Section` is `section`, but a name such as `isSitemap` keeps its case."""
+        return [t if re.search("[a-z][A-Z]", t) else t.lower() for t in self.titles]
+
     def rows(self, text: Iterable[str], name: str) -> Iterator[tuple[int, list[str]]]:
         number = self.header_line + 1
         try:
@@ -70,7 +76,7 @@ class Table:
 
     def seed(self, cells: list[str]) -> Outlink | None:
         lines.check_length(self.separator.join(cells))
-        if not any(cells) or cells == self.titles:
+        if not any(cells) or cells == self.titles or cells[0] == "sep=":
             return None
         url = with_scheme(self.address(cells))
         if cells[0].startswith("#"):
@@ -81,7 +87,7 @@ class Table:
             raise ValueError(f"column {self.column + 1} holds no URL or domain")
         if self.titles and self.separator != "\t" and any(cells[len(self.titles) :]):
             raise ValueError(f"it has more cells than the header; quote any with {self.separator}")
-        others = list(zip_longest(self.titles, cells, fillvalue=""))
+        others = list(zip_longest(self._keys, cells, fillvalue=""))
         del others[self.column]
         return lines.to_seed(url, (p if p[0] else lines.split_pair(p[1]) for p in others))
 
