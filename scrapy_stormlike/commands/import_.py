@@ -15,6 +15,7 @@ from itertools import chain, groupby, tee
 from operator import attrgetter
 from pathlib import Path
 
+from scrapy_stormlike import resources
 from scrapy_stormlike.batching import batches
 from scrapy_stormlike.commands.context import Context
 from scrapy_stormlike.commands.merging import IndexCheck, adopt_profile, check_kinship, index_check
@@ -137,14 +138,16 @@ def _import_chunks(context: Context, chunks: Iterator[Chunk], *, merge: bool) ->
     return tally
 
 
-def _decoded(lines: Iterable[bytes], name: str) -> Iterator[str]:
-    for number, line in enumerate(lines, 1):
-        try:
-            yield line.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            raise ConfigError(
-                f"{name}, line {number}, is not UTF-8. Unpack the file, or save it as UTF-8."
-            ) from None
+def _decoded(file: Iterable[bytes], name: str) -> Iterator[str]:
+    parts: list[str] = []
+    for text in resources.decode_chunks(file, name):
+        *ended, rest = text.split("\n")
+        for line in ended:
+            yield "".join([*parts, line, "\n"]).removeprefix("\ufeff")
+            parts = []
+        parts.append(rest)
+    if last := "".join(parts):
+        yield last
 
 
 def _import_records(

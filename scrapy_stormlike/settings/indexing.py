@@ -12,6 +12,7 @@ from scrapy_stormlike.settings.declare import (
     integer,
     number,
     optional,
+    size,
     strings,
     text,
 )
@@ -112,7 +113,7 @@ INDEX_OVERWRITE = Setting(
 INDEX_BULK_SIZE = Setting("INDEX_BULK_SIZE", integer(1), 200, "The most documents in one write.")
 INDEX_BULK_BYTES = Setting(
     "INDEX_BULK_BYTES",
-    integer(1),
+    size(1),
     5_000_000,
     "The most bytes in one write. A larger document goes alone.",
 )

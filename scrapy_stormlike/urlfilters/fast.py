@@ -12,7 +12,7 @@ from typing import Any
 
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.model import Metadata
-from scrapy_stormlike.rules.base import Context, Rules
+from scrapy_stormlike.rules.base import Context, Rules, check_rule_count
 from scrapy_stormlike.rules.jsontext import parse_json, place_of
 from scrapy_stormlike.rules.matching import Pattern, PatternSet
 from scrapy_stormlike.settings.filters import FAST_FILTER_FILE
@@ -72,6 +72,8 @@ class _Scopes:
             (document,) = document.values()
         if not isinstance(document, list | tuple):
             raise ConfigError(f'{place(None)} is not a list of {{"scope": …, "patterns": […]}}.')
+        lists = (entry.get("patterns") for entry in document if isinstance(entry, Mapping))
+        check_rule_count(sum(len(p) for p in lists if isinstance(p, list | tuple)), place(None))
         for entry in document:
             match entry:
                 case {"scope": str(name), "patterns": [*lines]}:

@@ -11,7 +11,7 @@ from typing import Any
 
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.model import Metadata
-from scrapy_stormlike.rules.base import Context, Rules
+from scrapy_stormlike.rules.base import Context, Rules, check_rule_count
 from scrapy_stormlike.rules.matching import Pattern, PatternSet
 from scrapy_stormlike.urlfilters.base import Rejection, URLFilter, Verdict
 
@@ -37,6 +37,7 @@ class RegexFilter(URLFilter):
             self._current = Rules(self._compile(_numbered(self.rules)))
 
     def _compile_file(self, text: str, source: str) -> tuple[PatternSet, list[Rejection | None]]:
+        check_rule_count(len(re.findall(r"(?m)^[+-]", text)), source)
         lines = enumerate(text.split("\n"), 1)
         return self._compile(((f"{source}, line {n}", line) for n, line in lines), source)
 
@@ -123,6 +124,7 @@ class RegexNormalizer(URLFilter):
 def _numbered(rules: Any) -> list[tuple[str, Any]]:
     if not isinstance(rules, list | tuple):
         raise ConfigError(f"The rules {rules!r:.200} are not a list. Name a file with file=.")
+    check_rule_count(len(rules), "The list")
     return [(f"rule {number}", rule) for number, rule in enumerate(rules, 1)]
 
 
@@ -155,6 +157,7 @@ def _compile_xml(text: str, source: str) -> _Rewrites:
         raise ConfigError(f"{source}: {error.msg}. Mend the XML; write & as &amp;.") from None
     if root.tag != "regex-normalize":
         raise ConfigError(f"{source}: the root is <{root.tag}>. Use <regex-normalize>.")
+    check_rule_count(len(root), source)
     rules = []
     for rule in root.iterchildren(etree.Element):
         place = f"{source}, line {rule.sourceline}"
