@@ -24,11 +24,17 @@ STREAM = "stream without a length"
 DAMAGE = "damaged file"
 NO_READER = "reader not installed"
 
+SHELL_CUT = Cut(
+    "needs JavaScript: install scrapy-stormlike[browser] and set STORMLIKE_BROWSER_URLS",
+    "it is empty until its scripts have run",
+)
+
 CUT_KEY = "cut"
 """In `Row.private`: under which `limits` the page was last cut, and `why`."""
 
 _SETTINGS: tuple[Setting[Any], ...] = (
     browser.BROWSER_TIMEOUT,
+    browser.BROWSER_URLS,
     browser.BROWSER_WAIT_UNTIL,
     fetching.CONTENT_LIMIT,
     fetching.DOCUMENT_LIMIT,

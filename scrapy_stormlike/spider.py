@@ -17,6 +17,8 @@ from scrapy_stormlike.document import Document, parse_response
 from scrapy_stormlike.errors import ConfigError, ParseError
 from scrapy_stormlike.extensions.cuts import note_cut
 from scrapy_stormlike.filtering import parse_filters
+from scrapy_stormlike.limits import SHELL_CUT
+from scrapy_stormlike.model import flag
 from scrapy_stormlike.runtime import Runtime, visit_of
 from scrapy_stormlike.seeds import find_sources, read_seeds, split_sources
 
@@ -91,10 +93,16 @@ class StormSpider(Spider):
         if response.status >= 300:
             return
         visit = visit_of(response.request)
+        named_as_sitemap = flag(visit.metadata, "isSitemap")
         try:
             document = await parse_response(response, self.crawler)
             page = document.page
             assert page is not None
+            if named_as_sitemap and page.kind != "sitemap" and self._is_outside(page.url):
+                page.metadata["isSitemap"] = ["true"]
+                raise ParseError("sitemap parsing", f"it is {page.content_type}, and lists no URLs")
+            if page.is_shell and not {"rendered", "playwright"} & {*response.flags}:
+                self._meet_shell(response)
             if page.kind in {"sitemap", "feed"} or visit.failing_cut:
                 # There is no document, but the filters may find links.
                 Runtime.of(self.crawler).shared(parse_filters).apply(page)
@@ -114,6 +122,19 @@ class StormSpider(Spider):
             self.crawler.stats.inc_value("stormlike/skipped/type that is not parsed")
         elif page.refresh is None:
             yield document
+
+    def _is_outside(self, url: str) -> bool:
+        from scrapy_stormlike.scheduler.links import LinkFollower
+
+        runtime = Runtime.of(self.crawler)
+        return runtime.frontier is not None and runtime.shared(LinkFollower).is_outside(url)
+
+    def _meet_shell(self, response: Response) -> None:
+        """A page that only a browser can read was fetched without one, so it fails."""
+        assert response.request is not None
+        visit = visit_of(response.request)
+        if not flag(visit.metadata, "robots.noIndex"):
+            note_cut(self.crawler, visit, SHELL_CUT)
 
     def _note_failure(self, failure: Failure) -> None:
         """A failed fetch is recorded with its URL's status, so it needs no traceback."""

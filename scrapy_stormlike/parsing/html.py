@@ -45,7 +45,7 @@ class HtmlReader:
         self._refreshes = RefreshReader(settings)
 
     def read(
-        self, page: Page, markup: bytes, charset: str, robots: set[str], later: str | None = None
+        self, page: Page, markup: bytes, charset: str, robots: set[str], later: str | None
     ) -> None:
         """Fill in `page` from its UTF-8 `markup`, and add its directives to `robots`.
 

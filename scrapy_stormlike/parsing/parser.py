@@ -17,9 +17,12 @@ from scrapy_stormlike.parsing.directives import directives, record
 from scrapy_stormlike.parsing.documents import PLAIN_TYPES, DocumentReader
 from scrapy_stormlike.parsing.feeds import FeedReader
 from scrapy_stormlike.parsing.html import HtmlReader
+from scrapy_stormlike.parsing.links import Resolver
 from scrapy_stormlike.parsing.page import Page, PageKind
-from scrapy_stormlike.parsing.sitemaps import SitemapReader
+from scrapy_stormlike.parsing.refresh import RefreshReader
+from scrapy_stormlike.parsing.sitemaps import SitemapReader, is_listed_wrongly
 from scrapy_stormlike.parsing.workers import Workers
+from scrapy_stormlike.parsing.xhtml import as_html
 from scrapy_stormlike.robots.agents import agent_names
 from scrapy_stormlike.settings import parsing as declared
 from scrapy_stormlike.settings.crawl import CONF
@@ -30,7 +33,7 @@ from scrapy_stormlike.settings.filters import JSOUP_FILTERS, PARSE_FILTERS
 Headers: TypeAlias = Mapping[str, Sequence[str]]
 """Response headers by lower-case name."""
 
-HEADERS_READ = ("content-type", "x-robots-tag")
+HEADERS_READ = ("content-type", "refresh", "x-robots-tag")
 
 _QUICK_SIZE = 1_000_000
 _LONGEST_TITLE = 10_000
@@ -55,6 +58,7 @@ class Parser:
             declared.TEXT_MAX_LENGTH, settings, limits.TEXT, "characters of text"
         )
         self._html = HtmlReader(settings, self._agents, describe=self._describe)
+        self._refreshes = RefreshReader(settings)
         self._workers = Workers(settings)
         self._feeds = FeedReader(settings, self._workers)
         self._sitemaps = SitemapReader(settings, self._feeds)
@@ -102,6 +106,9 @@ class Parser:
         return page
 
     def _kind_of(self, page: Page) -> PageKind:
+        if is_listed_wrongly(page):
+            page.metadata.pop("isSitemap", None)
+            page.metadata.pop("isFeed", None)
         if self._sitemaps.accepts(page):
             return "sitemap"
         if self._feeds.accepts(page):
@@ -118,10 +125,14 @@ class Parser:
         started = time.perf_counter()
         tags = headers.get("x-robots-tag", ()) if self._obey_header else ()
         robots = directives(tags, self._agents)
+        later = self._read_refresh(page, headers)
         try:
             if page.kind == "html":
                 charset = self._charset(page, headers)
-                self._html.read(page, to_utf8(page.body, charset), charset, robots)
+                markup = to_utf8(page.body, charset)
+                if page.content_type == mime.XHTML:
+                    markup = as_html(markup)
+                self._html.read(page, markup, charset, robots, later)
             elif page.kind == "sitemap":
                 self._sitemaps.read(page, _content_type(headers))
             elif page.kind == "feed":
@@ -135,6 +146,8 @@ class Parser:
         except Exception as error:
             stage = _STAGES.get(page.kind, "content parsing")
             raise ParseError(stage, f"{type(error).__name__}: {error}") from error
+        if later and page.kind == "document":
+            page.add_outlink(later)
         record(robots, page.metadata)
         if page.kind in {"html", "document"}:
             page.follow = self._follow
@@ -153,6 +166,17 @@ class Parser:
                 page.metadata["parse.title"] = [page.title]
         page.parse_ms = (time.perf_counter() - started) * 1000
         return page
+
+    def _read_refresh(self, page: Page, headers: Headers) -> str | None:
+        """Returns the target of a refresh that is only a link."""
+        values = headers.get("refresh")
+        refresh = values and self._refreshes.read(values[0], page.url, Resolver(page.url))
+        if not refresh:
+            return None
+        if refresh.is_prompt and (page.kind == "html" or page.content_type in PLAIN_TYPES):
+            page.refresh = refresh.target
+            return None
+        return refresh.target
 
     def _charset(self, page: Page, headers: Headers) -> str:
         charset = charset_of(page.body, _content_type(headers), self._charset_sample)
