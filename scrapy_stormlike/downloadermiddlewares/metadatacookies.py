@@ -72,7 +72,8 @@ class MetadataJar:
 
     def _parse(self, values: list[str], url: str) -> list[Cookie]:
         usable = [v for v in values if len(v) <= _LONGEST and is_header("Cookie", v)]
-        request, cookies = _wrapped(url), []
+        request = _wrapped(url)
+        cookies: list[Cookie] = []
         for value in usable:  # One by one, so that a bad one costs only itself.
             response: Any = WrappedResponse(Response(url, headers={"Set-Cookie": value}))
             cookies += self._jar.make_cookies(response, request)

@@ -42,7 +42,7 @@ def test_limits_and_damaged_robots_txt(project, web):
     documents = {item["url"]: item for item in project.items()}
     assert documents.keys() == {pages.url("/title"), pages.url("/long")}, log
     assert documents[pages.url("/title")]["title"] == "a" * 10_000
-    assert "header limit" in str(project.export()[pages.url("/longer")])
+    assert "'stormlike/failed/header limit': 1," in log
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
