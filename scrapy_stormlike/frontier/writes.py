@@ -29,11 +29,18 @@ def write_discoveries(
 ) -> tuple[list[Row], list[Row]]:
     """Return the rows that were new, and the known ones that changed."""
     known = store.add(list(rows.values())) if rows else set()
-    changed = modify(
-        store,
-        known,
-        lambda row: transitions.rediscovered(row, rows[row.key], schedule, row.key in forced),
-    )
+    only_stamped = set()
+
+    def change(stored: Row) -> Row | None:
+        found = rows[stored.key]
+        row = transitions.rediscovered(stored, found, schedule, stored.key in forced)
+        if (yielded := found.private.get("yielded")) in (None, stored.private.get("yielded")):
+            return row
+        if row is None:
+            only_stamped.add(stored.key)
+        return replace(row or stored, private=(row or stored).private | {"yielded": yielded})
+
+    changed = [row for row in modify(store, known, change) if row.key not in only_stamped]
     return [row for key, row in rows.items() if key not in known], changed
 
 

@@ -152,8 +152,6 @@ class Transitions:
     def rediscovered(self, stored: Row, found: Row, schedule: Schedule, force: bool) -> Row | None:
         """What becomes of a stored row that is found again. None leaves it as it is."""
         row = self._reseeded(stored, found) if found.private.get("seed") else stored
-        if (yielded := found.private.get("yielded")) is not None:
-            row = replace(row, private=row.private | {"yielded": yielded})
         cutoff = schedule.cutoff()
         due = row.due is not None and row.due <= cutoff
         if force or (not due and self._is_wanted_again(stored, found, schedule)):

@@ -26,6 +26,7 @@ from scrapy_stormlike._internals.engine import (
 from scrapy_stormlike._internals.startup import exit_with_failure, explaining_failure
 from scrapy_stormlike.downloadermiddlewares.politeness import Politeness
 from scrapy_stormlike.errors import ConfigError, StorageError, StormlikeError
+from scrapy_stormlike.feeds.guard import FeedGuard
 from scrapy_stormlike.frontier.link import StoreLink
 from scrapy_stormlike.frontier.report import stats_of_run
 from scrapy_stormlike.frontier.worker import Frontier
@@ -33,7 +34,6 @@ from scrapy_stormlike.runtime import Runtime
 from scrapy_stormlike.scheduler import reports
 from scrapy_stormlike.scheduler.carryover import RunStats, SpiderState, StartItems
 from scrapy_stormlike.scheduler.ending import FAILED, INCOMPLETE, Ending
-from scrapy_stormlike.scheduler.feeds import FeedGuard
 from scrapy_stormlike.scheduler.opening import Opening
 from scrapy_stormlike.scheduler.overwriting import whole_feeds
 from scrapy_stormlike.scheduler.patience import Patience
@@ -62,6 +62,7 @@ class Scheduler(BaseScheduler):
 
     frontier: Frontier
     _tracker: Tracker
+    _feeds: FeedGuard
 
     def __init__(self, crawler: Crawler) -> None:
         if not is_asyncio_available():
@@ -74,7 +75,6 @@ class Scheduler(BaseScheduler):
         self._runtime = runtime = Runtime.of(crawler)
         self._politeness = runtime.shared(Politeness)
         self._opening = Opening(crawler, crawler.spider)
-        self._feeds: FeedGuard | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = 0.0
         self._tasks: set[asyncio.Task[None]] = set()
@@ -105,9 +105,9 @@ class Scheduler(BaseScheduler):
             return
         self._is_open = True
         EngineHooks(crawler.engine, self._tracker, self._watch_start, self._close_pipelines)
-        if (exporter := crawler.get_extension(FeedExporter)) is not None:
-            self._feeds = FeedGuard(crawler, exporter, self.frontier.fail, self._tracker.item_lost)
-            self._runtime.flushers.append(self._feeds.flush)
+        exporter = crawler.get_extension(FeedExporter)
+        self._feeds = FeedGuard(crawler, exporter, self.frontier.fail, self._tracker.item_lost)
+        self._runtime.flushers.append(self._feeds.flush)
         if opening.mode.name == "batch":
             self._patience = self._spawn(self._close_when_patience_runs_out())
         self._stats.set_value("stormlike/run", self.frontier.run.number)
@@ -163,8 +163,7 @@ class Scheduler(BaseScheduler):
 
     async def _watch_start(self, start: AsyncIterator[Any]) -> AsyncIterator[Any]:
         self._state.restore()
-        if self._feeds is not None:
-            self._feeds.open()
+        self._feeds.open()
         asyncio.get_running_loop().call_later(_FIRST_START_REQUEST_WAIT, self._unpause)
         try:
             async for output in start:

@@ -93,7 +93,9 @@ class Ending:
         for cause, count in left.items():
             self._stats.inc_value(f"stormlike/undone/{cause}", count)
         outcome = self._outcome(reason, is_pending)
-        ends = self._ends(outcome, is_pending) and await self._link.call(self._claim_end)
+        ends = self._ends(outcome, is_pending, bool(left)) and await self._link.call(
+            self._claim_end
+        )
         if ends:
             for finish in self._runtime.finishers:
                 await finish(outcome == "complete")
@@ -173,13 +175,13 @@ class Ending:
             else "complete"
         )
 
-    def _ends(self, outcome: Outcome, is_pending: bool) -> bool:
+    def _ends(self, outcome: Outcome, is_pending: bool, has_left: bool) -> bool:
         frontier = self._frontier
         if frontier.failed or frontier.run.continuous or not self._is_last:
             return False
         if not frontier.run.batch:
             return not (is_pending or frontier.dispatcher.is_busy())
-        return outcome == "complete" or (outcome != "interrupted" and not self._opening.job)
+        return outcome != "interrupted" and not (self._opening.job and has_left)
 
     def _claim_end(self, store: Store) -> bool:
         me, number = self._frontier.me.name, self._frontier.run.number

@@ -82,9 +82,9 @@ def test_a_kill_in_any_stage_repeats_that_page(project, web, stage):
 def test_requests_survive_a_kill_whole(project, web):
     gate = Gate(page())
     site = web.site({"/": page(), "/gate": gate, "/search": lambda hit: hit.body, "/twice": "x"})
-    project.configure(CONCURRENT_REQUESTS_PER_DOMAIN=1)
+    project.configure(CONCURRENT_REQUESTS_PER_DOMAIN=1, CONCURRENT_REQUESTS=1)
     project.spiders(f"""
-        import datetime, decimal
+        import copy, datetime, decimal
 
         class Product(scrapy.Item):
             price = scrapy.Field()
@@ -100,7 +100,7 @@ def test_requests_survive_a_kill_whole(project, web):
                 for body, priority in [("q=low", 1), ("q=high", 2), ("q=high", 2)]:
                     yield response.follow(
                         "/search", self.found, "POST", body=body, priority=priority,
-                        cb_kwargs={{"extra": EXTRA}},
+                        cb_kwargs={{"extra": copy.deepcopy(EXTRA)}},
                     )
                 yield response.follow("/gone", self.found, errback=self.failed)
                 yield response.follow("/twice", self.found, dont_filter=True)

@@ -21,8 +21,8 @@ def kill_at(project, gate, *, done=()):
     gate.open()
 
 
-def sorted_items(project):
-    return sorted(project.items(), key=json.dumps)
+def sorted_items(project, name="items.jsonl"):
+    return sorted(project.items(name), key=json.dumps)
 
 
 @both_ways
@@ -86,7 +86,7 @@ class Buffer:
     kill_at(project, gate, done=[site.url("/a")])
     project.crawl("own")
     expected = [{"url": site.url(path)} for path in site.pages]
-    assert project.items("buffered.jsonl") == project.items() == expected
+    assert sorted_items(project, "buffered.jsonl") == sorted_items(project) == expected
     log = project.crawl("own", code=1, STORMLIKE_CONTINUOUS=1, STORMLIKE_RESUME="continue").log
     assert "Buffer has a close_spider method" in log and "def stormlike_flush(self):" in log
 
