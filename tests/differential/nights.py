@@ -146,7 +146,12 @@ def compare(folder, web, kinds, *, kills, seed=0, exact=True, **settings):
                 assert own != earlier.get(kind), f"{kind} saw no change"
                 earlier[kind] = own
             for count, project in teams.items():
-                project.run_night(night, kill_points(chance, needed, count))
+                points = kill_points(chance, needed, count)
+                project.run_night(night, points)
+                # Beginning afresh would give the same items, too.
+                if exact and count and len(kinds) > 1:
+                    again = sum(shops[kind].answered - needed[kind] for kind in kinds)
+                    assert again < sum(sum(answers.values()) for answers in points) / 2
 
                 def may_repeat(name, is_killed=count > 0):
                     # Nothing can take back what a pipeline has appended to its own file.
@@ -154,6 +159,8 @@ def compare(folder, web, kinds, *, kills, seed=0, exact=True, **settings):
 
                 found = differences(expected, project.outputs(), may_repeat)
                 faults += [f"night {night}, {count} kills, {fault}" for fault in found]
+        for project in teams.values():
+            faults += [p.log for p in project.processes if "Traceback" in p.log][:1]
     assert not faults, "\n".join(faults)
 
 
