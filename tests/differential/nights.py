@@ -82,7 +82,8 @@ class Team(Project):
             process = self._start(0, kinds)
             if answers is None:
                 process.wait(timeout=240)
-            elif not (kinds := self._crawl_until_stalled(process, kinds)):
+            # The other workers finish the run. A new start could come late, and begin another.
+            elif not (kinds := self._crawl_until_stalled(process, kinds)) or others:
                 break
         for process in others:
             process.wait(timeout=240)
