@@ -124,4 +124,4 @@ def test_a_page_that_always_closes_the_spider_lets_the_run_end(project, web):
     """)
     for _ in range(3):
         project.crawl("own", JOBDIR="job")
-    assert site.paths() == ["/", "/old", "/old", "/"]
+    assert site.paths() == ["/", "/old", "/old", "/", "/old"]
