@@ -114,8 +114,6 @@ class PostgreSQL(Database):
         )
 
     def set_up(self, work: Callable[[], T]) -> T:
-        refuse_older(self.label, "PostgreSQL", self.query("SHOW server_version")[0][0])
-
         def alone() -> T:
             self.execute("SELECT pg_advisory_xact_lock(?)", _SET_UP_LOCK)
             return work()
@@ -147,6 +145,8 @@ class PostgreSQL(Database):
     def _open(self) -> psycopg.Connection[Any]:
         connection = _Connection.connect(autocommit=True, prepare_threshold=None, **self._options)
         try:
+            version = connection.info.parameter_status("server_version") or ""
+            refuse_older(self.label, "PostgreSQL", version)
             connection.execute(
                 "SELECT set_config(key, value, false) FROM json_each_text(%s::json)",
                 [json.dumps(self.session)],

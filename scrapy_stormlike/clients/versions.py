@@ -11,7 +11,7 @@ OLDEST = {
     "MariaDB": "10.6",
     "MySQL": "8.0",
     "OpenSearch": "2.0",
-    "PostgreSQL": "9.6",
+    "PostgreSQL": "11.0",
     "Redis": "6.2",
     "Solr": "9.0",
 }

@@ -11,7 +11,7 @@ from tests.support.servers import params
 @pytest.mark.parametrize(
     ("product", "old", "new"),
     [
-        ("PostgreSQL", "9.5.25", "10.6 (Debian 10.6-1)"),
+        ("PostgreSQL", "9.5.25", "11.3 (Debian 11.3-1)"),
         ("MySQL", "5.7.44-log", "8.0.19"),
         ("MariaDB", "10.5.9-MariaDB", "10.11.6-MariaDB-0+deb12u1"),
         ("Redis", "6.0.16", "6.2.0"),
