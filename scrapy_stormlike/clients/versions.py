@@ -17,12 +17,13 @@ OLDEST = {
 }
 
 
-def refuse_older(label: str, product: str, version: str) -> None:
+def refuse_older(label: str, product: str, version: str, oldest: str = "") -> None:
     """A server that does not tell its version passes."""
-    if (found := _numbers(version)) and found < _numbers(OLDEST[product]):
+    oldest = oldest or OLDEST[product]
+    if (found := _numbers(version)) and found < _numbers(oldest):
         raise ConfigError(
             f"{label} runs {product} {version[:40]}, which is too old. "
-            f"Use {product} {OLDEST[product]} or later."
+            f"Use {product} {oldest} or later."
         )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from scrapy_stormlike.clients.versions import refuse_older
 from scrapy_stormlike.indexers.sql import SqlIndexer
 from scrapy_stormlike.indexers.text import tokens
 
@@ -32,6 +33,11 @@ class PostgresqlIndexer(SqlIndexer):
         "CREATE INDEX ON {table} USING gin (words)",
         f"CREATE INDEX ON {{table}} (id) WHERE {_IS_LONG}",
     )
+
+    def _create(self) -> None:
+        [(version,)] = self.db.query("SHOW server_version")
+        refuse_older(self.db.label, "PostgreSQL", version, "12.0")  # For its generated column.
+        super()._create()
 
     def matches(self, words: Sequence[str]) -> tuple[str, list[str]]:
         wanted = [token for word in words for token in tokens(word)]
