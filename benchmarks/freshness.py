@@ -16,11 +16,11 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from scrapy_stormlike.indexers.changes import Harvest, judge
-from scrapy_stormlike.indexers.mapping import FieldMapping
-from scrapy_stormlike.model import Row, Status, Visit
-from scrapy_stormlike.policy.places import Places
-from scrapy_stormlike.policy.transitions import Schedule, Transitions, opening_state
+from scrapy_stormlike.core.policy.positions import QueuePositions
+from scrapy_stormlike.core.policy.transitions import Schedule, Transitions, opening_state
+from scrapy_stormlike.model import Status, UrlRecord, Visit
+from scrapy_stormlike.sinks.indexers.changes import Harvest, judge
+from scrapy_stormlike.sinks.indexers.mapping import FieldMapping
 
 HOUR = 3_600_000
 DAY = 24 * HOUR
@@ -67,8 +67,8 @@ def make_site(size: int, end: int) -> list[Page]:
 def follow(page: Page, settings: dict[str, Any], start: int, end: int) -> Result:
     """Fetch one page whenever it is due, and measure from `start` to `end`."""
     mapping, transitions = FieldMapping(settings), Transitions(settings)
-    row, result, now = Row("0" * 32, "site.test", "http://site.test/"), Result(), page.found
-    schedule = Schedule(1, 0, True, Places(0, 0), lambda: now)
+    row, result, now = UrlRecord("0" * 32, "site.test", "http://site.test/"), Result(), page.found
+    schedule = Schedule(1, 0, True, QueuePositions(0, 0), lambda: now)
     while now < end:
         version = bisect_right(page.changes, now)
         visit = Visit(row.url, *opening_state(row), row, status=Status.FETCHED, http_status=200)

@@ -13,10 +13,10 @@ from pathlib import Path
 from benchmarks.harness import Table, cpu_ms, crawl, finish, project, start, timed
 from benchmarks.stores import BARE_INSERT
 from benchmarks.web import HOSTS, Web, address, serving
-from scrapy_stormlike.batching import batches
-from scrapy_stormlike.clients.sqlite import PRAGMAS
 from scrapy_stormlike.stores import open_store
-from scrapy_stormlike.urls import host_of, url_key
+from scrapy_stormlike.stores.clients.sqlite import PRAGMAS
+from scrapy_stormlike.utils.batching import batches
+from scrapy_stormlike.utils.urls import host_of, url_key
 
 SIZES = [100_000, 1_000_000, 10_000_000]
 MANY_HOSTS = 100_000

@@ -21,11 +21,11 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from typing import NamedTuple
 
-from scrapy_stormlike.clients.sqlite import PRAGMAS
-from scrapy_stormlike.model import Row
+from scrapy_stormlike.model import UrlRecord
 from scrapy_stormlike.stores import open_store
 from scrapy_stormlike.stores.base import Store, Window
-from scrapy_stormlike.urls import digest
+from scrapy_stormlike.stores.clients.sqlite import PRAGMAS
+from scrapy_stormlike.utils.urls import digest
 from tests.support.daemon import MissingProgram
 from tests.support.servers import SERVERS, open_server
 
@@ -51,7 +51,7 @@ class Result(NamedTuple):
     """The rate of inserts over that of bare ones, or zero."""
 
 
-def links(size: int) -> Iterator[list[Row]]:
+def links(size: int) -> Iterator[list[UrlRecord]]:
     """Batches of new rows as a crawl finds them: in pages of 50 links, which share metadata."""
     small_hosts = min(SMALL_HOSTS, size // 10 // URLS_READ)
     for start in range(0, size, BATCH):
@@ -62,7 +62,7 @@ def links(size: int) -> Iterator[list[Row]]:
                 metadata = {"depth": ["2"], "url.path": [f"https://big.example/section/{page}"]}
             host = "big.example" if number % 10 else f"site{number // 10 % small_hosts}.example"
             url = f"https://{host}/articles/{number}/a-title-of-the-usual-length.html"
-            rows.append(Row(digest(url), host, url, due=number - 2**40, metadata=metadata))
+            rows.append(UrlRecord(digest(url), host, url, due=number - 2**40, metadata=metadata))
         yield rows
 
 
@@ -86,7 +86,7 @@ def claim_time(store: Store) -> float:
 
 
 @contextmanager
-def bare_inserts(url: str) -> Iterator[Callable[[list[Row]], float]]:
+def bare_inserts(url: str) -> Iterator[Callable[[list[UrlRecord]], float]]:
     """Times `executemany` of ready-made values into a new SQLite store's table."""
     open_store(url, "benchmark", {}).close()
     with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as bare:

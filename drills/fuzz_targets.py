@@ -17,14 +17,15 @@ import atheris
 import scrapy
 
 with atheris.instrument_imports(include=["scrapy_stormlike"]):
-    from scrapy_stormlike import parsefilters, seeds, urlfilters
+    from scrapy_stormlike import parsefilters, urlfilters
+    from scrapy_stormlike.core import seeds
     from scrapy_stormlike.errors import ConfigError, ParseError
+    from scrapy_stormlike.filters.chains import PREFIXES
+    from scrapy_stormlike.filters.matching import Pattern, PatternSet
     from scrapy_stormlike.parsing import Parser
-    from scrapy_stormlike.rules.chains import PREFIXES
-    from scrapy_stormlike.rules.matching import Pattern, PatternSet
     from scrapy_stormlike.scheduler.codec import RequestCodec
     from scrapy_stormlike.scheduler.tagged import Unreadable, Unstorable
-    from scrapy_stormlike.urls import normalize
+    from scrapy_stormlike.utils.urls import normalize
 
 URL = "https://example.org/a/b.html?c=1"
 PARSER = Parser({"STORMLIKE_SITEMAP_EXTENSIONS": "IMAGE,NEWS,VIDEO,LINKS"})

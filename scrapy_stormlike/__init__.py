@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from scrapy_stormlike.addon import Addon
     from scrapy_stormlike.document import Document
+    from scrapy_stormlike.fetching.robots.parser import RobotsParser
     from scrapy_stormlike.linkextractor import LinkExtractor
     from scrapy_stormlike.model import Status
     from scrapy_stormlike.parsefilters import ParseFilter
-    from scrapy_stormlike.robotstxt import RobotsParser
     from scrapy_stormlike.spider import StormSpider
     from scrapy_stormlike.urlfilters import URLFilter
 

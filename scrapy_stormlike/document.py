@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 from scrapy import signals
 
+from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.errors import ParseError
 from scrapy_stormlike.extensions.cuts import note_cut
 from scrapy_stormlike.extensions.origin import crawler_of
@@ -17,7 +18,6 @@ from scrapy_stormlike.model import Cut, Metadata, Visit, first
 from scrapy_stormlike.parsing import Page, Parser
 from scrapy_stormlike.parsing.language import detect, detect_page
 from scrapy_stormlike.parsing.parser import HEADERS_READ, Headers
-from scrapy_stormlike.runtime import Runtime, visit_of
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.settings.parsing import DETECT_LANGUAGE, LANGUAGE_THRESHOLD
 

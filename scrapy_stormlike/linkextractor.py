@@ -18,7 +18,7 @@ from scrapy.utils.response import get_base_url
 from scrapy.utils.url import url_is_from_any_domain
 from w3lib.url import canonicalize_url, safe_url_string
 
-from scrapy_stormlike.runtime import known_links
+from scrapy_stormlike.core.runtime import known_links
 
 if TYPE_CHECKING:
     from scrapy.http import TextResponse

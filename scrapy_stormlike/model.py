@@ -54,7 +54,7 @@ def iso(epoch_ms: int) -> str:
 
 
 @dataclass(slots=True)
-class Row:
+class UrlRecord:
     """One URL, or one stored request, in a status store."""
 
     key: str
@@ -104,8 +104,8 @@ class Visit:
     url: str
     metadata: Metadata = field(default_factory=dict)
     private: dict[str, Any] = field(default_factory=dict)
-    """Starts as a shallow copy of `Row.private`, and is stored with the outcome."""
-    row: Row | None = None
+    """Starts as a shallow copy of `UrlRecord.private`, and is stored with the outcome."""
+    row: UrlRecord | None = None
     """The row as it was read. None under another scheduler, where nothing is stored."""
     lease: int = 0
     """Changes whenever this worker takes the host anew: another may have had it meanwhile."""

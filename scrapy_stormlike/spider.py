@@ -12,15 +12,15 @@ from scrapy.spidermiddlewares.httperror import HttpError
 from scrapy.utils.misc import load_object
 
 from scrapy_stormlike._internals.startup import explaining_failure
-from scrapy_stormlike.batching import batches
+from scrapy_stormlike.core.limits import SHELL_CUT
+from scrapy_stormlike.core.runtime import Runtime, visit_of
+from scrapy_stormlike.core.seeds import find_sources, read_seeds, split_sources
 from scrapy_stormlike.document import Document, parse_response
 from scrapy_stormlike.errors import ConfigError, ParseError
 from scrapy_stormlike.extensions.cuts import note_cut
-from scrapy_stormlike.filtering import parse_filters
-from scrapy_stormlike.limits import SHELL_CUT
+from scrapy_stormlike.extensions.filterchains import parse_filters
 from scrapy_stormlike.model import flag
-from scrapy_stormlike.runtime import Runtime, visit_of
-from scrapy_stormlike.seeds import find_sources, read_seeds, split_sources
+from scrapy_stormlike.utils.batching import batches
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler

@@ -3,7 +3,7 @@ from scrapy import Request
 from scrapy.http import HtmlResponse
 
 from scrapy_stormlike import Document
-from scrapy_stormlike.runtime import visit_of
+from scrapy_stormlike.core.runtime import visit_of
 from tests.parsing.helpers import pdf
 from tests.parsing.test_language import ENGLISH, GERMAN
 from tests.support.web import Reply, page

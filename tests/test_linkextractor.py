@@ -7,7 +7,7 @@ from scrapy.http import HtmlResponse, XmlResponse
 from scrapy.linkextractors import LinkExtractor as Stock
 
 from scrapy_stormlike import LinkExtractor
-from scrapy_stormlike.runtime import current_links
+from scrapy_stormlike.core.runtime import current_links
 from tests.parsing.helpers import samples
 
 OPTIONS = [

@@ -13,7 +13,7 @@ from scrapy_stormlike._internals.startup import (
 )
 from scrapy_stormlike.addon import scheduling
 from scrapy_stormlike.addon.wiring import suggest
-from scrapy_stormlike.runtime import Runtime
+from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.settings.crawl import CONF
 from scrapy_stormlike.spider import StormSpider
 

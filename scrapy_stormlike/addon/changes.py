@@ -6,7 +6,7 @@ from scrapy_stormlike.addon.wiring import add_component
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.settings.changes import CHANGES_FEED, ITEM_KEY
 
-_MIDDLEWARE = "scrapy_stormlike.changes.middleware.ChangesMiddleware"
+_MIDDLEWARE = "scrapy_stormlike.spidermiddlewares.changes.ChangesMiddleware"
 
 
 def install(settings: BaseSettings, ready_made: bool) -> None:

@@ -7,10 +7,10 @@ import logging
 from functools import cache, partial
 from typing import TYPE_CHECKING, Self
 
-from scrapy_stormlike import resources
 from scrapy_stormlike.addon.wiring import add_component, set_by_user, suggest
+from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.runtime import Runtime
+from scrapy_stormlike.settings import resources
 from scrapy_stormlike.settings.crawl import CONF
 from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.stormcrawler.translation import Translation, translate

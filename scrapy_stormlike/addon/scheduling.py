@@ -29,7 +29,9 @@ def install(settings: BaseSettings, ready_made: bool) -> None:
         suggest(settings, "CONCURRENT_REQUESTS_PER_DOMAIN", 1)
         suggest(settings, "CONCURRENT_REQUESTS", 64)
         suggest(settings, "DOWNLOAD_TIMEOUT", 60)
-        suggest(settings, "LOG_FORMATTER", "scrapy_stormlike.logformatter.PageLogFormatter")
+        suggest(
+            settings, "LOG_FORMATTER", "scrapy_stormlike.extensions.logformatter.PageLogFormatter"
+        )
     add_component(settings, "EXTENSIONS", "scrapy_stormlike.extensions.garbage.GarbageTuner", 0)
     group = "DOWNLOADER_MIDDLEWARES"
     add_component(settings, group, f"{_MIDDLEWARES}.pause.PauseMiddleware", 560)

@@ -21,16 +21,16 @@ from scrapy.spiderloader import get_spider_loader
 from scrapy_stormlike.addon import configure
 from scrapy_stormlike.addon.wiring import suggest
 from scrapy_stormlike.commands.relocation import Place
+from scrapy_stormlike.core.frontier.records import Profile, live_workers, read_profile
+from scrapy_stormlike.core.frontier.runs import latest_rows_name, read_history
+from scrapy_stormlike.core.identity import SQLITE, crawl_name, data_folder, status_url
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.frontier.records import Profile, live_workers, read_profile
-from scrapy_stormlike.frontier.runs import latest_rows_name, read_history
-from scrapy_stormlike.identity import SQLITE, crawl_name, data_folder, status_url
 from scrapy_stormlike.settings.crawl import CRAWL
 from scrapy_stormlike.settings.indexing import INDEX_URL
 from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.stores import open_store
 from scrapy_stormlike.stores.base import PART, Store
-from scrapy_stormlike.urls import digest, redact
+from scrapy_stormlike.utils.urls import digest, redact
 
 READY_MADE_NAME = "stormlike"
 

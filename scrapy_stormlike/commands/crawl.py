@@ -10,14 +10,14 @@ from scrapy.crawler import AsyncCrawlerProcess
 from scrapy.settings import Settings
 
 from scrapy_stormlike.addon.wiring import set_by_user
+from scrapy_stormlike.api.overview import overview
 from scrapy_stormlike.commands.context import READY_MADE_NAME, Context
 from scrapy_stormlike.commands.progress import Progress, summary_lines
 from scrapy_stormlike.commands.workers import is_worker, stop_with_supervisor, supervise
+from scrapy_stormlike.core.identity import status_url
+from scrapy_stormlike.core.seeds import find_sources, read_seeds
 from scrapy_stormlike.errors import ConfigError, StormlikeError
-from scrapy_stormlike.frontier.overview import overview
-from scrapy_stormlike.identity import status_url
 from scrapy_stormlike.scheduler.ending import FAILED
-from scrapy_stormlike.seeds import find_sources, read_seeds
 from scrapy_stormlike.settings.crawl import CONTINUOUS, CRAWL
 from scrapy_stormlike.settings.indexing import INDEX_URL
 from scrapy_stormlike.spider import StormSpider

@@ -7,11 +7,11 @@ import signal
 import sys
 from contextlib import closing, suppress
 
+from scrapy_stormlike.api.dashboard.server import listen
+from scrapy_stormlike.api.dashboard.views import Views
 from scrapy_stormlike.commands.context import Context
-from scrapy_stormlike.dashboard.server import listen
-from scrapy_stormlike.dashboard.views import Views
+from scrapy_stormlike.core.frontier.runs import latest_rows_name
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.frontier.runs import latest_rows_name
 from scrapy_stormlike.stores.base import Store
 
 _PORTS = range(8410, 8420)

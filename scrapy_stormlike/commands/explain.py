@@ -8,9 +8,9 @@ from typing import Any
 
 from scrapy.settings import Settings
 
+from scrapy_stormlike.api.explaining.records import Explainer, web_url
+from scrapy_stormlike.api.explaining.wording import facts, summary
 from scrapy_stormlike.commands.context import Context, quieten
-from scrapy_stormlike.explaining.records import Explainer, web_url
-from scrapy_stormlike.explaining.wording import facts, summary
 from scrapy_stormlike.spider import StormSpider
 
 
@@ -32,7 +32,7 @@ def run(context: Context, args: argparse.Namespace) -> None:
     with context.read_latest() as store:
         report = Explainer(context.settings, context.spider, store).explain(args.url, args.source)
     if args.fetch:
-        from scrapy_stormlike.explaining.site import ask_site
+        from scrapy_stormlike.api.explaining.site import ask_site
 
         # The report hides passwords, so only a URL without one can be taken from it.
         target = url if "***" in report["normalised"] else report["normalised"]

@@ -6,10 +6,10 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from scrapy_stormlike.api.transfer import export_all, export_rows
 from scrapy_stormlike.commands.context import Context
-from scrapy_stormlike.frontier.transfer import export_all, export_rows
-from scrapy_stormlike.indexers import open_indexer
 from scrapy_stormlike.settings.indexing import INDEX_URL
+from scrapy_stormlike.sinks.indexers import open_indexer
 from scrapy_stormlike.stores.base import PART, Store
 
 

@@ -15,21 +15,21 @@ from itertools import chain, groupby, tee
 from operator import attrgetter
 from pathlib import Path
 
-from scrapy_stormlike import resources
-from scrapy_stormlike.batching import batches
+from scrapy_stormlike.api.transfer import Chunk, read_export, read_header
 from scrapy_stormlike.commands.context import Context
 from scrapy_stormlike.commands.merging import IndexCheck, adopt_profile, check_kinship, index_check
+from scrapy_stormlike.core.frontier.records import INJECTED, Profile
+from scrapy_stormlike.core.frontier.seeding import SeedHosts, name_queues, quick_queue_namer
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.frontier.records import INJECTED, Profile
-from scrapy_stormlike.frontier.seeding import SeedHosts, name_queues, quick_queue_namer
-from scrapy_stormlike.frontier.transfer import Chunk, read_export, read_header
-from scrapy_stormlike.model import Row, Status
+from scrapy_stormlike.model import Status, UrlRecord
+from scrapy_stormlike.settings import resources
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.stores.base import Store, part_name
 from scrapy_stormlike.stores.migrations import note_injected_urls
 from scrapy_stormlike.stormcrawler.status_import import to_row, was_seed
 from scrapy_stormlike.stormcrawler.status_sources import Record, read_status
-from scrapy_stormlike.urls import redact
+from scrapy_stormlike.utils.batching import batches
+from scrapy_stormlike.utils.urls import redact
 
 _SKIPS_SHOWN = 20
 
@@ -41,7 +41,7 @@ class Tally:
     skipped: dict[str, int] = field(default_factory=dict)
     requeued: int = 0
 
-    def add(self, store: Store, rows: list[Row], check: IndexCheck | None) -> None:
+    def add(self, store: Store, rows: list[UrlRecord], check: IndexCheck | None) -> None:
         lacking = check.mend(rows) if check else set()
         known = store.add(rows) if rows else set()
         self.imported += len(rows) - len(known)
@@ -167,7 +167,7 @@ def _import_records(
     return tally
 
 
-def _rows(records: Iterable[Record], tally: Tally) -> Iterator[Row]:
+def _rows(records: Iterable[Record], tally: Tally) -> Iterator[UrlRecord]:
     for record in records:
         try:
             yield to_row(record)

@@ -6,21 +6,21 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
-from scrapy_stormlike.batching import batches
 from scrapy_stormlike.commands.context import Context, on_command_line
 from scrapy_stormlike.commands.relocation import sqlite_file
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.indexers import open_indexer
-from scrapy_stormlike.indexers.base import Indexer, Ref
-from scrapy_stormlike.indexers.claims import Claim, Mark, apply
-from scrapy_stormlike.indexers.receipts import Receipt
-from scrapy_stormlike.model import Row
+from scrapy_stormlike.model import UrlRecord
 from scrapy_stormlike.settings.indexing import INDEX_URL
+from scrapy_stormlike.sinks.indexers import open_indexer
+from scrapy_stormlike.sinks.indexers.base import Indexer, Ref
+from scrapy_stormlike.sinks.indexers.claims import Claim, Mark, apply
+from scrapy_stormlike.sinks.indexers.receipts import Receipt
 from scrapy_stormlike.stores.base import Store
-from scrapy_stormlike.urls import redact
+from scrapy_stormlike.utils.batching import batches
+from scrapy_stormlike.utils.urls import redact
 
 
-def documents_of(row: Row) -> list[Ref]:
+def documents_of(row: UrlRecord) -> list[Ref]:
     return list(Receipt.read(row.url, row.private).documents)
 
 

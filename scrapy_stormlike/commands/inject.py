@@ -4,14 +4,19 @@ import argparse
 import gc
 import sys
 
-from scrapy_stormlike.batching import batches
 from scrapy_stormlike.commands.context import Context
+from scrapy_stormlike.core.frontier.records import INJECTED, read_run
+from scrapy_stormlike.core.frontier.seeding import (
+    SeedHosts,
+    name_queues,
+    quick_queue_namer,
+    seed_row,
+)
+from scrapy_stormlike.core.frontier.writes import write_discoveries
+from scrapy_stormlike.core.policy.transitions import Transitions
+from scrapy_stormlike.core.seeds import find_sources, read_seeds
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.frontier.records import INJECTED, read_run
-from scrapy_stormlike.frontier.seeding import SeedHosts, name_queues, quick_queue_namer, seed_row
-from scrapy_stormlike.frontier.writes import write_discoveries
-from scrapy_stormlike.policy.transitions import Transitions
-from scrapy_stormlike.seeds import find_sources, read_seeds
+from scrapy_stormlike.utils.batching import batches
 
 _BATCH = 5000
 

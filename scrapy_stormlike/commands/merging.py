@@ -8,21 +8,21 @@ from dataclasses import replace
 
 from scrapy_stormlike.commands.context import Context
 from scrapy_stormlike.commands.relocation import inheritable, sqlite_file
+from scrapy_stormlike.core.frontier.records import Profile, read_profile, write_profile
+from scrapy_stormlike.core.policy.transitions import requeued
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.frontier.records import Profile, read_profile, write_profile
-from scrapy_stormlike.indexers import open_indexer
-from scrapy_stormlike.indexers.base import Indexer, Ref
-from scrapy_stormlike.indexers.claims import Mark
-from scrapy_stormlike.indexers.receipts import Receipt, owed
-from scrapy_stormlike.model import Row, Status
-from scrapy_stormlike.policy.transitions import requeued
+from scrapy_stormlike.model import Status, UrlRecord
 from scrapy_stormlike.scheduler.reports import store_place
 from scrapy_stormlike.settings.indexing import INDEX_URL
+from scrapy_stormlike.sinks.indexers import open_indexer
+from scrapy_stormlike.sinks.indexers.base import Indexer, Ref
+from scrapy_stormlike.sinks.indexers.claims import Mark
+from scrapy_stormlike.sinks.indexers.receipts import Receipt, owed
 from scrapy_stormlike.stores.base import Store
 
 
 def check_kinship(
-    context: Context, store: Store, theirs: Profile, first_rows: Sequence[Row], *, merge: bool
+    context: Context, store: Store, theirs: Profile, first_rows: Sequence[UrlRecord], *, merge: bool
 ) -> None:
     """Refuse an export of another crawl than the stored one. `first_rows` stand for all of it."""
     ours = read_profile(store)
@@ -56,10 +56,10 @@ class IndexCheck:
     def __init__(self, indexer: Indexer | None, *, has_index: bool) -> None:
         self._indexer, self._has_index = indexer, has_index
 
-    def _wanted(self, row: Row) -> dict[Ref, str]:
+    def _wanted(self, row: UrlRecord) -> dict[Ref, str]:
         return owed(row) if self._has_index else Receipt.read(row.url, row.private).documents
 
-    def mend(self, rows: list[Row]) -> set[str]:
+    def mend(self, rows: list[UrlRecord]) -> set[str]:
         """Change `rows` in place, and return the keys of those that lack a document."""
         wanted = {row.key: self._wanted(row) for row in rows}
         refs = {ref for some in wanted.values() for ref in some}

@@ -15,12 +15,12 @@ from scrapy.settings import Settings
 
 from scrapy_stormlike.commands.context import Context, quieten
 from scrapy_stormlike.commands.previewing import Preview, SavedPage, preview
+from scrapy_stormlike.core.frontier.seeding import SeedHosts
+from scrapy_stormlike.core.seeds import parse_line, split_sources
 from scrapy_stormlike.errors import ConfigError, Unavailable
-from scrapy_stormlike.frontier.seeding import SeedHosts
 from scrapy_stormlike.model import Metadata, Outlink
-from scrapy_stormlike.seeds import parse_line, split_sources
 from scrapy_stormlike.spider import StormSpider
-from scrapy_stormlike.urls import redact
+from scrapy_stormlike.utils.urls import redact
 
 _SHOWN_TEXT = 500
 _NO_FILTERS = {

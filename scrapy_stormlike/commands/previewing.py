@@ -11,20 +11,20 @@ from scrapy.http import Response
 from scrapy.settings import Settings
 
 from scrapy_stormlike.addon.oneoff import run_one_off
+from scrapy_stormlike.core.frontier.seeding import SeedHosts
+from scrapy_stormlike.core.policy.metadata import MetadataRules
+from scrapy_stormlike.core.runtime import METADATA_KEY, Runtime
 from scrapy_stormlike.document import Document, document_of, parse_response, set_language
 from scrapy_stormlike.downloadermiddlewares.addresses import AddressGuard
 from scrapy_stormlike.errors import StormlikeError
-from scrapy_stormlike.filtering import parse_filters, url_filters
-from scrapy_stormlike.frontier.seeding import SeedHosts
+from scrapy_stormlike.extensions.filterchains import parse_filters, url_filters
 from scrapy_stormlike.model import Outlink
-from scrapy_stormlike.outlinks import Outlinks
 from scrapy_stormlike.parsing import Page
 from scrapy_stormlike.pipelines.parsefilter import filter_document
-from scrapy_stormlike.policy.metadata import MetadataRules
-from scrapy_stormlike.runtime import METADATA_KEY, Runtime
 from scrapy_stormlike.settings.parsing import DETECT_LANGUAGE, LANGUAGE_THRESHOLD
 from scrapy_stormlike.urlfilters import Rejection
-from scrapy_stormlike.urls import redact
+from scrapy_stormlike.urlfilters.outlinks import Outlinks
+from scrapy_stormlike.utils.urls import redact
 
 
 @dataclass

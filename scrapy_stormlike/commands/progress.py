@@ -13,10 +13,10 @@ from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.utils.asyncio import create_looping_call
 
+from scrapy_stormlike.api.explaining.wording import when
 from scrapy_stormlike.errors import Unavailable
-from scrapy_stormlike.explaining.wording import when
 from scrapy_stormlike.model import Status
-from scrapy_stormlike.phrases import counted
+from scrapy_stormlike.utils.wording import counted
 
 _CLEAR_LINE = "\r\x1b[K"
 _EVERY = 0.5

@@ -11,28 +11,28 @@ from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from scrapy_stormlike.batching import batches
 from scrapy_stormlike.commands.context import Context
 from scrapy_stormlike.commands.indexed import Documents, documents_of, open_documents
+from scrapy_stormlike.core.frontier.seeding import recall_secrets
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.filtering import current_url_filters
-from scrapy_stormlike.frontier.seeding import recall_secrets
-from scrapy_stormlike.indexers import brake
-from scrapy_stormlike.indexers.base import Ref
-from scrapy_stormlike.indexers.receipts import Receipt
-from scrapy_stormlike.model import Row
-from scrapy_stormlike.phrases import counted
+from scrapy_stormlike.extensions.filterchains import current_url_filters
+from scrapy_stormlike.model import UrlRecord
 from scrapy_stormlike.settings.indexing import INDEX_URL
+from scrapy_stormlike.sinks.indexers import brake
+from scrapy_stormlike.sinks.indexers.base import Ref
+from scrapy_stormlike.sinks.indexers.receipts import Receipt
 from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.stores.base import Store
 from scrapy_stormlike.urlfilters import Rejection, UrlFilterChain
-from scrapy_stormlike.urls import redact
+from scrapy_stormlike.utils.batching import batches
+from scrapy_stormlike.utils.urls import redact
+from scrapy_stormlike.utils.wording import counted
 
 _BATCH = 500
 
 
 class _Target(NamedTuple):
-    row: Row
+    row: UrlRecord
     reason: str
     documents: list[Ref]
 
@@ -107,7 +107,7 @@ def run(context: Context, args: argparse.Namespace) -> None:
     context.report(asdict(report), lambda: _lines(report, held=args.held, batch=context.is_batch()))
 
 
-def _rejection(chain: UrlFilterChain, row: Row) -> Rejection | None:
+def _rejection(chain: UrlFilterChain, row: UrlRecord) -> Rejection | None:
     rejection = chain.check_stored(row.url, row.metadata)
     # A filter that broke on a URL has not judged it.
     return None if rejection is None or rejection.failed else rejection
@@ -139,7 +139,7 @@ def _held(store: Store, host: str | None) -> Iterator[_Target]:
             yield _Target(row, f"{row.host}: {row.cause or row.status}", held)
 
 
-def _without_held(row: Row) -> Row:
+def _without_held(row: UrlRecord) -> UrlRecord:
     receipt = Receipt.read(row.url, row.private)
     for ref in receipt.held:
         del receipt.documents[ref]

@@ -10,7 +10,7 @@ from typing import Any
 
 from scrapy.utils.conf import closest_scrapy_cfg
 
-from scrapy_stormlike.identity import SQLITE, data_folder
+from scrapy_stormlike.core.identity import SQLITE, data_folder
 from scrapy_stormlike.scheduler.reports import RECORDED_PATHS
 from scrapy_stormlike.settings.crawl import STATUS_URL
 

@@ -16,13 +16,13 @@ from scrapy_stormlike.addon import configure
 from scrapy_stormlike.addon.wiring import set_by_user
 from scrapy_stormlike.commands.context import Context
 from scrapy_stormlike.commands.replaying import ReplaySpider, offline
+from scrapy_stormlike.core.frontier.link import StoreLink
 from scrapy_stormlike.errors import ConfigError, StormlikeError
-from scrapy_stormlike.frontier.link import StoreLink
-from scrapy_stormlike.phrases import counted
 from scrapy_stormlike.settings.indexing import INDEX_URL
+from scrapy_stormlike.sinks.warc.reading import Catalog, Entry
 from scrapy_stormlike.spider import StormSpider
-from scrapy_stormlike.urls import redact
-from scrapy_stormlike.warc.reading import Catalog, Entry
+from scrapy_stormlike.utils.urls import redact
+from scrapy_stormlike.utils.wording import counted
 
 _SUFFIXES = (".warc", ".warc.gz", ".arc", ".arc.gz")
 _SKIPPED = {

@@ -18,18 +18,18 @@ from scrapy.responsetypes import responsetypes
 from scrapy.settings import BaseSettings, Settings
 from twisted.python.failure import Failure
 
+from scrapy_stormlike.core.frontier.link import StoreLink
+from scrapy_stormlike.core.frontier.seeding import recall_secrets
+from scrapy_stormlike.core.runtime import METADATA_KEY, Runtime
 from scrapy_stormlike.document import Document, parse_response
 from scrapy_stormlike.downloadermiddlewares.contentlimit import TRIMMED_KEY
 from scrapy_stormlike.errors import ParseError
-from scrapy_stormlike.filtering import url_filters
-from scrapy_stormlike.frontier.link import StoreLink
-from scrapy_stormlike.frontier.seeding import recall_secrets
+from scrapy_stormlike.extensions.filterchains import url_filters
 from scrapy_stormlike.model import Metadata
-from scrapy_stormlike.runtime import METADATA_KEY, Runtime
+from scrapy_stormlike.sinks.warc.reading import Entry, load
 from scrapy_stormlike.spider import StormSpider
-from scrapy_stormlike.urls import redact, url_key
-from scrapy_stormlike.urls.redaction import SECRETS
-from scrapy_stormlike.warc.reading import Entry, load
+from scrapy_stormlike.utils.urls import redact, url_key
+from scrapy_stormlike.utils.urls.redaction import SECRETS
 
 logger = logging.getLogger(__name__)
 

@@ -3,14 +3,14 @@
 import argparse
 import re
 
-from scrapy_stormlike.batching import batches
 from scrapy_stormlike.commands.context import Context
+from scrapy_stormlike.core.frontier.seeding import queue_namer
+from scrapy_stormlike.core.frontier.writes import modify
+from scrapy_stormlike.core.policy.transitions import requeued
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.frontier.seeding import queue_namer
-from scrapy_stormlike.frontier.writes import modify
-from scrapy_stormlike.model import Row, Status
-from scrapy_stormlike.policy.transitions import requeued
-from scrapy_stormlike.urls import host_of
+from scrapy_stormlike.model import Status, UrlRecord
+from scrapy_stormlike.utils.batching import batches
+from scrapy_stormlike.utils.urls import host_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +34,7 @@ def run(context: Context, args: argparse.Namespace) -> None:
         host_of(args.host if "://" in args.host else f"//{args.host}") or args.host
     )
 
-    def matches(row: Row) -> bool:
+    def matches(row: UrlRecord) -> bool:
         return (not host or host in {row.host, host_of(row.url)}) and bool(pattern.search(row.url))
 
     count = 0

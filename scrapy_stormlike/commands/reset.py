@@ -7,13 +7,13 @@ import argparse
 import sys
 from contextlib import ExitStack
 
-from scrapy_stormlike.batching import batches
 from scrapy_stormlike.commands.context import Context
 from scrapy_stormlike.commands.indexed import Documents, documents_of, open_documents
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.phrases import counted
 from scrapy_stormlike.scheduler.opening import run_folders
 from scrapy_stormlike.stores.base import Store
+from scrapy_stormlike.utils.batching import batches
+from scrapy_stormlike.utils.wording import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from scrapy_stormlike.commands.context import Context
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.indexers import open_indexer
-from scrapy_stormlike.indexers.base import Hit
 from scrapy_stormlike.settings.indexing import INDEX_URL
+from scrapy_stormlike.sinks.indexers import open_indexer
+from scrapy_stormlike.sinks.indexers.base import Hit
 
 _MAX_HITS = 1000
 

@@ -4,11 +4,11 @@ import argparse
 from collections.abc import Iterator
 from typing import Any
 
+from scrapy_stormlike.api.explaining.wording import when
+from scrapy_stormlike.api.overview import overview
 from scrapy_stormlike.commands.context import Context
-from scrapy_stormlike.explaining.wording import when
-from scrapy_stormlike.frontier.overview import overview
-from scrapy_stormlike.frontier.report import Report
-from scrapy_stormlike.phrases import counted
+from scrapy_stormlike.core.frontier.report import Report
+from scrapy_stormlike.utils.wording import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

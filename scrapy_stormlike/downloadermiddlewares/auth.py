@@ -8,12 +8,12 @@ from weakref import WeakSet
 
 from scrapy.exceptions import NotConfigured
 
-from scrapy_stormlike.credentials import Credential, Origin
+from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.downloadermiddlewares.addresses import is_start
 from scrapy_stormlike.downloadermiddlewares.lending import LendingMiddleware
-from scrapy_stormlike.runtime import Runtime
+from scrapy_stormlike.settings.credentials import Credential, Origin
 from scrapy_stormlike.settings.fetching import AUTH
-from scrapy_stormlike.urls import digest, host_of
+from scrapy_stormlike.utils.urls import digest, host_of
 
 if TYPE_CHECKING:
     from scrapy import Request

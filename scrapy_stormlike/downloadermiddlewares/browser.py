@@ -12,10 +12,10 @@ from scrapy.exceptions import NotConfigured
 from scrapy.http import HtmlResponse, Response
 from scrapy.http.request import NO_CALLBACK
 
-from scrapy_stormlike.browser import page_rendered
+from scrapy_stormlike.core.runtime import visit_of
 from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike.fetching.browser import page_rendered
 from scrapy_stormlike.model import first, flag, to_metadata
-from scrapy_stormlike.runtime import visit_of
 from scrapy_stormlike.settings import browser as declared
 
 
@@ -26,7 +26,7 @@ class BrowserMiddleware:
         if not declared.is_on(crawler.settings):
             raise NotConfigured
         try:
-            from scrapy_stormlike.browser.rendering import Renderer
+            from scrapy_stormlike.fetching.browser.rendering import Renderer
         except ModuleNotFoundError as error:
             raise ConfigError(
                 f"Rendering needs {error.name}. Install it: pip install 'scrapy-stormlike[browser]'"

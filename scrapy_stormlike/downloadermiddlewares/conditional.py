@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 from scrapy.exceptions import NotConfigured
 
-from scrapy_stormlike.credentials import is_header
+from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.downloadermiddlewares.contentlimit import TRIMMED_KEY
 from scrapy_stormlike.downloadermiddlewares.lending import LendingMiddleware
-from scrapy_stormlike.indexers.changes import VALIDATORS
 from scrapy_stormlike.model import Status, Visit, first
-from scrapy_stormlike.runtime import Runtime, visit_of
+from scrapy_stormlike.settings.credentials import is_header
 from scrapy_stormlike.settings.fetching import CONDITIONAL_GET, PROTOCOL_PREFIX
+from scrapy_stormlike.sinks.indexers.changes import VALIDATORS
 
 if TYPE_CHECKING:
     from scrapy import Request

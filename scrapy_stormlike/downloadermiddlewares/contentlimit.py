@@ -16,16 +16,22 @@ from scrapy.http.request import NO_CALLBACK
 from scrapy.responsetypes import responsetypes
 from scrapy.settings import SETTINGS_PRIORITIES
 
-from scrapy_stormlike import limits
+from scrapy_stormlike.core import limits
+from scrapy_stormlike.core.policy.bodies import (
+    decode,
+    decode_checked,
+    is_document,
+    is_media,
+    is_stream,
+)
+from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.extensions.cuts import note_cut
-from scrapy_stormlike.indexers.changes import VALIDATORS
+from scrapy_stormlike.fetching.refusals import Refused
 from scrapy_stormlike.model import Cut, Visit, first, flag
-from scrapy_stormlike.policy.bodies import decode, decode_checked, is_document, is_media, is_stream
-from scrapy_stormlike.refusals import Refused
-from scrapy_stormlike.runtime import Runtime, visit_of
 from scrapy_stormlike.settings import fetching
 from scrapy_stormlike.settings.archiving import WARC_DIR
 from scrapy_stormlike.settings.crawl import CONF
+from scrapy_stormlike.sinks.indexers.changes import VALIDATORS
 from scrapy_stormlike.spider import StormSpider
 
 if TYPE_CHECKING:

@@ -17,9 +17,16 @@ from scrapy.downloadermiddlewares import cookies as scrapy_cookies
 from scrapy.http.cookies import potential_domain_matches
 
 from scrapy_stormlike._internals.cookies import cookies_of, is_unused
-from scrapy_stormlike.frontier.cookies import PREFIX, Changes, Record, Records, exchange, key_of
-from scrapy_stormlike.runtime import Runtime, visit_of
-from scrapy_stormlike.urls import digest, domain_of, host_of
+from scrapy_stormlike.core.frontier.cookies import (
+    PREFIX,
+    Changes,
+    Record,
+    Records,
+    exchange,
+    key_of,
+)
+from scrapy_stormlike.core.runtime import Runtime, visit_of
+from scrapy_stormlike.utils.urls import digest, domain_of, host_of
 
 if TYPE_CHECKING:
     from scrapy import Request

@@ -14,12 +14,12 @@ from scrapy import Request, signals
 from scrapy.http import Headers, HtmlResponse, JsonResponse, Response, TextResponse, XmlResponse
 from twisted.internet.ssl import Certificate
 
-from scrapy_stormlike.batch.journal import Journal
+from scrapy_stormlike.core.frontier.queues import ScheduledVisit
+from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.downloadermiddlewares.politeness import SLOT_KEYS
-from scrapy_stormlike.frontier.queues import Ticket
-from scrapy_stormlike.runtime import Runtime, visit_of
+from scrapy_stormlike.fetching.journal import Journal
 from scrapy_stormlike.settings.archiving import WARC_DIR
-from scrapy_stormlike.urls import domain_of, host_of
+from scrapy_stormlike.utils.urls import domain_of, host_of
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
@@ -125,7 +125,7 @@ class JournalMiddleware:
         if request.meta.get("playwright"):
             return None
         key, variant = self._key(request), self._variant(request)
-        is_login = isinstance(visit, Ticket) and visit.per_process
+        is_login = isinstance(visit, ScheduledVisit) and visit.per_process
         if self._replays and not is_login:
             # A request that was deduplicated is the only one with its fingerprint.
             exact = visit.row is None or "once" in visit.row.private

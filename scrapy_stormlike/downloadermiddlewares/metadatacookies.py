@@ -11,11 +11,11 @@ from scrapy.exceptions import NotConfigured
 from scrapy.http import Response
 from scrapy.http.cookies import WrappedRequest, WrappedResponse
 
-from scrapy_stormlike.credentials import is_header
+from scrapy_stormlike.core.runtime import METADATA_KEY, visit_of
 from scrapy_stormlike.downloadermiddlewares.lending import LendingMiddleware
-from scrapy_stormlike.runtime import METADATA_KEY, visit_of
+from scrapy_stormlike.settings.credentials import is_header
 from scrapy_stormlike.settings.fetching import METADATA_COOKIES, PROTOCOL_PREFIX
-from scrapy_stormlike.urls import domain_of, host_of
+from scrapy_stormlike.utils.urls import domain_of, host_of
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler

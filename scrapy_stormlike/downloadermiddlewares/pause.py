@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Self
 
 from scrapy.utils.response import response_status_message
 
+from scrapy_stormlike.core.frontier.queues import ScheduledVisit
+from scrapy_stormlike.core.policy.pacing import LONG_PAUSE, retry_after
+from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.downloadermiddlewares.politeness import Politeness
-from scrapy_stormlike.frontier.queues import Ticket
-from scrapy_stormlike.policy.pacing import LONG_PAUSE, retry_after
-from scrapy_stormlike.refusals import Postponed
-from scrapy_stormlike.runtime import Runtime, visit_of
-from scrapy_stormlike.urls import host_of
+from scrapy_stormlike.fetching.refusals import Postponed
+from scrapy_stormlike.utils.urls import host_of
 
 if TYPE_CHECKING:
     from scrapy import Request
@@ -67,7 +67,7 @@ class PauseMiddleware:
         request.meta[PAUSES_KEY] = pauses + 1
         self._count("retry/count")
         self._count(f"retry/reason_count/{response_status_message(response.status)}")
-        if isinstance(visit, Ticket) and not (visit.solo or visit.in_memory):
+        if isinstance(visit, ScheduledVisit) and not (visit.solo or visit.in_memory):
             raise Postponed(f"HTTP {response.status}", last=True)
         return request.replace(dont_filter=True, priority=request.priority - 1)
 

@@ -14,14 +14,14 @@ from scrapy.exceptions import IgnoreRequest
 
 from scrapy_stormlike._internals.engine import discount_downloads, download_slot, is_closing, wake
 from scrapy_stormlike._internals.requests import keep_out_of_http_cache
-from scrapy_stormlike.frontier.queues import Ticket
-from scrapy_stormlike.frontier.seeding import address_of, quick_queue_namer
+from scrapy_stormlike.core.frontier.queues import ScheduledVisit
+from scrapy_stormlike.core.frontier.seeding import address_of, quick_queue_namer
+from scrapy_stormlike.core.policy.pacing import Pace, Pacer
+from scrapy_stormlike.core.runtime import Runtime, current_visit, visit_of
+from scrapy_stormlike.fetching.refusals import Postponed, Refused
 from scrapy_stormlike.model import Status, Visit
-from scrapy_stormlike.policy.pacing import Pace, Pacer
-from scrapy_stormlike.refusals import Postponed, Refused
-from scrapy_stormlike.runtime import Runtime, current_visit, visit_of
 from scrapy_stormlike.settings import crawl, politeness
-from scrapy_stormlike.urls import host_of
+from scrapy_stormlike.utils.urls import host_of
 
 if TYPE_CHECKING:
     from scrapy import Request
@@ -54,7 +54,7 @@ def forget_slot(request: Request) -> None:
 @dataclass(slots=True, eq=False)
 class _Waiter:
     request: Request
-    ticket: Ticket | None
+    visit: ScheduledVisit | None
     """None for a request that bypassed our scheduler."""
     sends: bool = True
     """Otherwise it only waits for a pause to end."""
@@ -142,25 +142,25 @@ class Politeness:
         """Pause the request's host, and wait with it."""
         self._home_pace(request).pause(seconds, time.monotonic(), reason)
         name = self._home_queue(request) or address_of(host_of(request.url))
-        await self._wait(name, _Waiter(request, _ticket_of(request), sends=False))
+        await self._wait(name, _Waiter(request, _visit_of(request), sends=False))
 
     async def take_turn(self, request: Request, name: str) -> None:
         """Return when the request may be sent. Raise where it would hold up a run or a stop."""
-        ticket, pace = _ticket_of(request), self.pacer.pace(name)
+        visit, pace = _visit_of(request), self.pacer.pace(name)
         pace.heed(visit_of(request).metadata)
         if name != self._home_queue(request) or chosen_slot(request) != name:
             request.meta[_SLOT] = request.meta[_OUR_SLOT] = name
         self._agree_with_slot(request, name, pace)
-        if ticket is not None and ticket.approaching:
+        if visit is not None and visit.approaching:
             assert self._runtime.frontier is not None
             self._runtime.frontier.dispatcher.note_approached(
-                ticket, rerouted=name != ticket.row.host
+                visit, rerouted=name != visit.row.host
             )
         now = time.monotonic()
-        if name not in self._lines and pace.is_ready(now) and self._may_send(ticket, now):
-            self._note_sent(request, ticket, name)
+        if name not in self._lines and pace.is_ready(now) and self._may_send(visit, now):
+            self._note_sent(request, visit, name)
         else:
-            await self._wait(name, _Waiter(request, ticket))
+            await self._wait(name, _Waiter(request, visit))
 
     def _agree_with_slot(self, request: Request, name: str, pace: Pace) -> None:
         """Take up limits that a middleware gave the download slot, and give it ours."""
@@ -176,11 +176,11 @@ class Politeness:
             slot.close()  # This only cancels its timer, which was set for the longer delay.
         pace.slot_limits = slot.delay, slot.concurrency
 
-    def _may_send(self, ticket: Ticket | None, now: float) -> bool:
-        if ticket is None or not ticket.approaching:
+    def _may_send(self, visit: ScheduledVisit | None, now: float) -> bool:
+        if visit is None or not visit.approaching:
             return True
         assert self._runtime.frontier is not None
-        return self._runtime.frontier.dispatcher.queues[ticket.row.host].holds_lease(now)
+        return self._runtime.frontier.dispatcher.queues[visit.row.host].holds_lease(now)
 
     async def _wait(self, name: str, waiter: _Waiter) -> None:
         # Scrapy's priority queue prefers the slots that have fewest requests.
@@ -207,7 +207,7 @@ class Politeness:
             return
         is_slowed = pace.is_slowed_by_site(now)
         for waiter in line if is_slowed else [line[-1]]:
-            if waiter.ticket is not None and (is_slowed or waiter.ticket.approaching):
+            if waiter.visit is not None and (is_slowed or waiter.visit.approaching):
                 self._set_aside(waiter, True)
         wait = pace.next_time() - now
         wait = wait if 0 < wait < _LOOK_AGAIN else _LOOK_AGAIN
@@ -217,13 +217,13 @@ class Politeness:
         if not waiter.sends:
             if pace.paused_until > now:
                 return False
-        elif not (pace.is_ready(now) and self._may_send(waiter.ticket, now)):
+        elif not (pace.is_ready(now) and self._may_send(waiter.visit, now)):
             return False
         elif waiter.aside and len(self._sent) >= self._most_sent:
             self._crowded[name] = None
             return False
         else:
-            self._note_sent(waiter.request, waiter.ticket, name)
+            self._note_sent(waiter.request, waiter.visit, name)
         waiter.passed.set_result(True)
         return True
 
@@ -238,7 +238,7 @@ class Politeness:
             self.note_end(request)
 
     def _gives_up(self, waiter: _Waiter, pace: Pace, now: float) -> bool:
-        engine, frontier, ticket = self._crawler.engine, self._runtime.frontier, waiter.ticket
+        engine, frontier, visit = self._crawler.engine, self._runtime.frontier, waiter.visit
         assert engine is not None
         is_paused = pace.paused_until > now and bool(pace.pause_reason)
         if is_closing(engine):
@@ -246,27 +246,27 @@ class Politeness:
             if frontier is None:
                 return is_long
             is_urgent = not engine.running or frontier.failed or pace.is_slowed_by_site(now)
-            if is_paused or is_long or (ticket is not None and is_urgent):
+            if is_paused or is_long or (visit is not None and is_urgent):
                 return True
         if frontier is None:
             return False
-        if ticket is None:
+        if visit is None:
             if ROBOTS_TXT_KEY in waiter.request.meta:
                 return pace.parked
             return self.pacer.parks and pace.paused_until - now > self._max_wait
-        if ticket.solo:
+        if visit.solo:
             return False
-        queue = frontier.dispatcher.queues[ticket.row.host]
+        queue = frontier.dispatcher.queues[visit.row.host]
         # A link is cheap to take up again. A spider's own request has been through its middlewares.
-        is_link = ticket.row.request is None and not ticket.in_memory
+        is_link = visit.row.request is None and not visit.in_memory
         return queue.lease is None or pace.parked or (queue.closing and is_link)
 
     def _refusal(self, waiter: _Waiter, name: str) -> IgnoreRequest:
         message = f"{name} is not due for a while."
-        if waiter.ticket is not None or ROBOTS_TXT_KEY in waiter.request.meta:
+        if waiter.visit is not None or ROBOTS_TXT_KEY in waiter.request.meta:
             return Postponed(message)
         # The page that needed this request is done again, and its items would lack it now.
-        if isinstance(page := waiter.page, Ticket) and not page.finished:
+        if isinstance(page := waiter.page, ScheduledVisit) and not page.finished:
             page.mute = True
             if is_closing(self._crawler.engine):
                 page.handed_back = True
@@ -275,19 +275,19 @@ class Politeness:
         return IgnoreRequest(message)
 
     def _set_aside(self, waiter: _Waiter, aside: bool) -> None:
-        if waiter.aside == aside or waiter.ticket is None or (aside and waiter.passed.done()):
+        if waiter.aside == aside or waiter.visit is None or (aside and waiter.passed.done()):
             return
         if not self._discounts:
             self._discounts = True
             discount_downloads(self._downloader, lambda: self._all_aside)
-        waiter.aside, change, queue = aside, 1 if aside else -1, waiter.ticket.row.host
+        waiter.aside, change, queue = aside, 1 if aside else -1, waiter.visit.row.host
         self._all_aside += change
         self.aside[queue] += change
         if not self.aside[queue]:
             del self.aside[queue]
         wake(self._crawler.engine)
 
-    def _note_sent(self, request: Request, ticket: Ticket | None, name: str) -> None:
+    def _note_sent(self, request: Request, visit: ScheduledVisit | None, name: str) -> None:
         pace, now = self.pacer.pace(name), time.monotonic()
         if (earlier := self._sent.get(request)) is not None:
             earlier[1].note_answered(earlier[2], now)
@@ -296,8 +296,8 @@ class Politeness:
             self._crawler.signals.connect(self._note_bytes, signals.bytes_received)
         pace.note_sent(now)
         self._sent[request] = (name, pace, now)
-        if ticket is not None and ticket.approaching and self._runtime.frontier is not None:
-            self._runtime.frontier.dispatcher.note_sent(ticket)
+        if visit is not None and visit.approaching and self._runtime.frontier is not None:
+            self._runtime.frontier.dispatcher.note_sent(visit)
         if now - self._swept_at > _SWEEP_EVERY:
             self._sweep(now)
 
@@ -337,7 +337,7 @@ class Politeness:
 
     def pages_waiting(self) -> int:
         """How many pages wait here for a download that bypasses the scheduler."""
-        return len({w.page for line in self._lines.values() for w in line if w.ticket is None})
+        return len({w.page for line in self._lines.values() for w in line if w.visit is None})
 
     def is_moving(self) -> bool:
         """Whether any request but for robots.txt is in flight, or waits for less than a pause."""
@@ -354,10 +354,10 @@ class Politeness:
                 del self.pacer.paces[name]
 
 
-def _ticket_of(request: Request) -> Ticket | None:
+def _visit_of(request: Request) -> ScheduledVisit | None:
     """A callback may download its own request again, which then bypasses the scheduler."""
     visit = visit_of(request)
-    return visit if isinstance(visit, Ticket) and visit.downloading else None
+    return visit if isinstance(visit, ScheduledVisit) and visit.downloading else None
 
 
 class PolitenessMiddleware:

@@ -7,10 +7,10 @@ from weakref import WeakSet
 
 from scrapy.exceptions import NotConfigured
 
-from scrapy_stormlike import resources
 from scrapy_stormlike.downloadermiddlewares.lending import LendingMiddleware
-from scrapy_stormlike.proxies import read_proxies, rotate
+from scrapy_stormlike.settings import resources
 from scrapy_stormlike.settings.fetching import PROXIES, PROXY_FILE, PROXY_ROTATION
+from scrapy_stormlike.settings.proxies import read_proxies, rotate
 
 if TYPE_CHECKING:
     from scrapy import Request

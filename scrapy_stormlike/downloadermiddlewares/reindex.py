@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Self
 
 from scrapy.exceptions import NotConfigured
 
-from scrapy_stormlike.indexers.changes import VALIDATORS
-from scrapy_stormlike.indexers.claims import Mark
-from scrapy_stormlike.indexers.mapping import FieldMapping
-from scrapy_stormlike.indexers.receipts import Receipt
-from scrapy_stormlike.model import Row
+from scrapy_stormlike.core.runtime import Runtime, visit_of
+from scrapy_stormlike.model import UrlRecord
 from scrapy_stormlike.pipelines.index_writer import IndexWriter
-from scrapy_stormlike.runtime import Runtime, visit_of
 from scrapy_stormlike.settings.indexing import INDEX_URL
-from scrapy_stormlike.urls.redaction import SECRETS
+from scrapy_stormlike.sinks.indexers.changes import VALIDATORS
+from scrapy_stormlike.sinks.indexers.claims import Mark
+from scrapy_stormlike.sinks.indexers.mapping import FieldMapping
+from scrapy_stormlike.sinks.indexers.receipts import Receipt
+from scrapy_stormlike.utils.urls.redaction import SECRETS
 
 if TYPE_CHECKING:
     from scrapy import Request
@@ -39,7 +39,7 @@ class ReindexMiddleware:
         if visit.row and VALIDATORS in visit.private and not await self._is_indexed(visit.row):
             visit.private.pop(VALIDATORS, None)
 
-    async def _is_indexed(self, row: Row) -> bool:
+    async def _is_indexed(self, row: UrlRecord) -> bool:
         receipt = Receipt.read(row.url, row.private)
         if receipt.layout != self._layout:
             return False

@@ -9,16 +9,16 @@ from weakref import WeakKeyDictionary
 from scrapy.http.request import NO_CALLBACK
 
 from scrapy_stormlike._internals.requests import set_body
-from scrapy_stormlike.credentials import Origin, is_header
+from scrapy_stormlike.core.policy import secrets
+from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.downloadermiddlewares.auth import confidential_requests
 from scrapy_stormlike.downloadermiddlewares.lending import LendingMiddleware
 from scrapy_stormlike.model import Metadata, first, flag
-from scrapy_stormlike.policy import secrets
-from scrapy_stormlike.runtime import Runtime, visit_of
+from scrapy_stormlike.settings.credentials import Origin, is_header
 from scrapy_stormlike.settings.fetching import PROTOCOL_PREFIX, REQUEST_DEFAULTS
 from scrapy_stormlike.spider import StormSpider
-from scrapy_stormlike.urls.names import secrecy
-from scrapy_stormlike.urls.redaction import SECRETS
+from scrapy_stormlike.utils.urls.names import secrecy
+from scrapy_stormlike.utils.urls.redaction import SECRETS
 
 if TYPE_CHECKING:
     from scrapy import Request

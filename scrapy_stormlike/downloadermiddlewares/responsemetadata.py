@@ -12,12 +12,12 @@ from scrapy import signals
 from scrapy.exceptions import IgnoreRequest
 from scrapy.utils.httpobj import urlparse_cached
 
+from scrapy_stormlike.core.policy.credentials import looks_secret
+from scrapy_stormlike.core.policy.secrets import private_headers
+from scrapy_stormlike.core.runtime import METADATA_KEY, visit_of
 from scrapy_stormlike.downloadermiddlewares.auth import secret_headers
-from scrapy_stormlike.policy.credentials import looks_secret
-from scrapy_stormlike.policy.secrets import private_headers
-from scrapy_stormlike.runtime import METADATA_KEY, visit_of
 from scrapy_stormlike.settings import fetching
-from scrapy_stormlike.urls import redact
+from scrapy_stormlike.utils.urls import redact
 
 if TYPE_CHECKING:
     from scrapy import Request

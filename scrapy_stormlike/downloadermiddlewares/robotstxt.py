@@ -16,21 +16,21 @@ from scrapy.http.request import NO_CALLBACK
 from scrapy.utils.misc import build_from_crawler, load_object
 
 from scrapy_stormlike._internals.engine import is_closing
+from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.downloadermiddlewares.contentlimit import TRIMMED_KEY, Trimmer, as_limit
 from scrapy_stormlike.downloadermiddlewares.politeness import (
     ROBOTS_TXT_KEY,
     Politeness,
     chosen_slot,
 )
+from scrapy_stormlike.fetching.refusals import Postponed, Refused
+from scrapy_stormlike.fetching.robots.cache import ExpiringCache
+from scrapy_stormlike.fetching.robots.parser import RobotsParser
 from scrapy_stormlike.model import Outlink, Visit, first
-from scrapy_stormlike.refusals import Postponed, Refused
-from scrapy_stormlike.robots.cache import ExpiringCache
-from scrapy_stormlike.robotstxt import RobotsParser
-from scrapy_stormlike.runtime import Runtime, visit_of
 from scrapy_stormlike.settings import fetching
 from scrapy_stormlike.settings.crawl import MAX_WAIT
 from scrapy_stormlike.transport.failures import cause_of
-from scrapy_stormlike.urls import normalize, resolve
+from scrapy_stormlike.utils.urls import normalize, resolve
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Self
 from scrapy.exceptions import NotConfigured
 from scrapy.http.request import NO_CALLBACK
 
+from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.downloadermiddlewares.addresses import is_start
-from scrapy_stormlike.filtering import url_filters
+from scrapy_stormlike.extensions.filterchains import url_filters
+from scrapy_stormlike.fetching.refusals import Refused
 from scrapy_stormlike.model import Visit
-from scrapy_stormlike.refusals import Refused
-from scrapy_stormlike.runtime import Runtime, visit_of
 
 if TYPE_CHECKING:
     from scrapy import Request

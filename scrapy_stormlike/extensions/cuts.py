@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Self
 
 from scrapy import signals
 
-from scrapy_stormlike import limits
-from scrapy_stormlike.batching import batches
+from scrapy_stormlike.core import limits
+from scrapy_stormlike.core.frontier.writes import modify
+from scrapy_stormlike.core.policy.transitions import requeued
+from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.errors import StormlikeError
-from scrapy_stormlike.frontier.writes import modify
-from scrapy_stormlike.model import Cut, Row, Status, Visit, first
+from scrapy_stormlike.model import Cut, Status, UrlRecord, Visit, first
 from scrapy_stormlike.parsing.documents import installed_readers
-from scrapy_stormlike.phrases import counted
-from scrapy_stormlike.policy.transitions import requeued
-from scrapy_stormlike.runtime import Runtime
+from scrapy_stormlike.utils.batching import batches
+from scrapy_stormlike.utils.wording import counted
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
@@ -82,7 +82,7 @@ class CutRecorder:
         if last and last.data == state and limits.NO_READER not in _causes(store):
             return 0
 
-        def may_pass_now(row: Row) -> bool:
+        def may_pass_now(row: UrlRecord) -> bool:
             message = first(row.metadata, "error.message") or ""
             if " is not installed" in message:
                 return message.partition(" ")[0] in readers

@@ -16,19 +16,19 @@ from scrapy.utils.misc import arg_to_iter
 from scrapy_redis.spiders import RedisMixin
 
 from scrapy_stormlike._internals.engine import is_closing
-from scrapy_stormlike.clients.redis_feed import RedisFeed
+from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.runtime import Runtime
 from scrapy_stormlike.settings.crawl import LEASE
-from scrapy_stormlike.urls import redact
+from scrapy_stormlike.stores.clients.redis_feed import RedisFeed
+from scrapy_stormlike.utils.urls import redact
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
 
-    from scrapy_stormlike.frontier.commits import Group
-    from scrapy_stormlike.frontier.dispatch import Dispatcher
-    from scrapy_stormlike.frontier.queues import Ticket
-    from scrapy_stormlike.frontier.worker import Frontier
+    from scrapy_stormlike.core.frontier.commits import Group
+    from scrapy_stormlike.core.frontier.dispatch import Dispatcher
+    from scrapy_stormlike.core.frontier.queues import ScheduledVisit
+    from scrapy_stormlike.core.frontier.worker import Frontier
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class _Receipt:
     """What has to happen before an entry may leave Redis."""
 
     commits: list[Group]
-    unstorable: list[Ticket]
+    unstorable: list[ScheduledVisit]
     """Its requests that live only in memory, and so must be fetched first."""
     failed: bool = False
     """The spider could not read it, so it is kept aside."""
@@ -50,9 +50,9 @@ class _Receipt:
     def is_safe(self, dispatcher: Dispatcher) -> bool:
         if any(group is dispatcher.group or group is dispatcher.writing for group in self.commits):
             return False
-        for ticket in self.unstorable:
-            queue = dispatcher.queues.get(ticket.row.host)
-            if ticket.handed_back or (queue is not None and ticket.row.key in queue.open):
+        for visit in self.unstorable:
+            queue = dispatcher.queues.get(visit.row.host)
+            if visit.handed_back or (queue is not None and visit.row.key in queue.open):
                 return False
         return True
 
@@ -132,7 +132,7 @@ class RedisFeeder:
             self._held[member] = self._schedule(member) if self._is_taking() else None
         if members:
             self._spider.spider_idle_start_time = int(time.time())
-            dispatcher.commit_pulse.poke()
+            dispatcher.commit_wakeup.notify()
         return bool(members)
 
     async def _exchange(self, count: int, lease: float) -> list[bytes]:

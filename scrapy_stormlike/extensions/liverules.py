@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, Self
 from scrapy import signals
 from scrapy.exceptions import NotConfigured
 
-from scrapy_stormlike import rulesources
+from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.errors import StormlikeError
-from scrapy_stormlike.filtering import parse_filters, url_filters
-from scrapy_stormlike.rules.base import RuleFile
-from scrapy_stormlike.runtime import Runtime
+from scrapy_stormlike.extensions.filterchains import parse_filters, url_filters
+from scrapy_stormlike.filters import sources as rulesources
+from scrapy_stormlike.filters.base import RuleFile
 from scrapy_stormlike.settings.declare import NEVER
-from scrapy_stormlike.urls import redact
+from scrapy_stormlike.utils.urls import redact
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler

@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING, Self
 
 from scrapy import signals
 
+from scrapy_stormlike.core.frontier.records import Worker
+from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.errors import StormlikeError
 from scrapy_stormlike.extensions.metrics_monitor import CLOSE_PATIENCE, Monitor
-from scrapy_stormlike.frontier.records import Worker
-from scrapy_stormlike.metrics import history
-from scrapy_stormlike.runtime import Runtime
 from scrapy_stormlike.settings.monitoring import METRICS_HISTORY, METRICS_TTL, METRICS_URL
+from scrapy_stormlike.sinks.metrics import history
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
 
-    from scrapy_stormlike.metrics.sender import Sender
-    from scrapy_stormlike.metrics.sinks import Sink
+    from scrapy_stormlike.sinks.metrics.sender import Sender
+    from scrapy_stormlike.sinks.metrics.sinks import Sink
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ class Metrics:
         self._sink: Sink | None = None
         self._sender: Sender | None = None
         if url := METRICS_URL(crawler.settings):
-            from scrapy_stormlike.metrics.sinks import open_sink
+            from scrapy_stormlike.sinks.metrics.sinks import open_sink
 
             self._sink = open_sink(url, crawler.settings)
         self._monitor = self._runtime.shared(Monitor)
@@ -52,7 +52,7 @@ class Metrics:
     async def _open(self) -> None:
         settings, runtime, monitor = self._crawler.settings, self._runtime, self._monitor
         if self._sink is not None:
-            from scrapy_stormlike.metrics.sender import Sender
+            from scrapy_stormlike.sinks.metrics.sender import Sender
 
             worker = runtime.worker or Worker.of_this_process().name
             self._sender = Sender(self._sink, monitor.crawl, worker, METRICS_TTL(settings))

@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING
 
 from scrapy import signals
 
+from scrapy_stormlike.core.identity import crawl_name
+from scrapy_stormlike.core.policy.metadata import whole_number
+from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.errors import StormlikeError
-from scrapy_stormlike.identity import crawl_name
-from scrapy_stormlike.metrics.census import Census, share_success, take_census
-from scrapy_stormlike.metrics.health import Stall
-from scrapy_stormlike.metrics.points import flatten
 from scrapy_stormlike.model import Status, Visit, first
-from scrapy_stormlike.policy.metadata import whole_number
-from scrapy_stormlike.runtime import Runtime
 from scrapy_stormlike.settings.monitoring import HEALTH_TIMEOUT, METRICS_INTERVAL
+from scrapy_stormlike.sinks.metrics.census import Census, share_success, take_census
+from scrapy_stormlike.sinks.metrics.health import Stall
+from scrapy_stormlike.sinks.metrics.points import flatten
 
 if TYPE_CHECKING:
     from scrapy import Request
@@ -213,7 +213,7 @@ class Monitor:
 
     def _has_work(self) -> bool:
         if (frontier := self._runtime.frontier) is not None:
-            return bool(frontier.dispatcher.open_tickets or frontier.buffered())
+            return bool(frontier.dispatcher.open_visits or frontier.buffered())
         value = self._stats.get_value
         return bool(value("scheduler/enqueued", 0) > value("scheduler/dequeued", 0))
 

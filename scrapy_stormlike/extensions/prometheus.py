@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Self
 from scrapy import signals
 from scrapy.exceptions import NotConfigured
 
+from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.extensions.metrics_monitor import Monitor
-from scrapy_stormlike.metrics.prometheus import CONTENT_TYPE, render
-from scrapy_stormlike.runtime import Runtime
 from scrapy_stormlike.settings.monitoring import PROMETHEUS_HOST, PROMETHEUS_PORT
+from scrapy_stormlike.sinks.metrics.prometheus import CONTENT_TYPE, render
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler

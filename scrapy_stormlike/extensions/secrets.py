@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, Self
 from scrapy import signals
 
 from scrapy_stormlike._internals.startup import spider_arguments
-from scrapy_stormlike.frontier.secrets import agree_on_salt
-from scrapy_stormlike.policy import secrets
-from scrapy_stormlike.runtime import Runtime
+from scrapy_stormlike.core.frontier.secrets import agree_on_salt
+from scrapy_stormlike.core.policy import secrets
+from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.settings.fetching import AUTH, REQUEST_DEFAULTS
-from scrapy_stormlike.urls.names import is_secret
-from scrapy_stormlike.urls.redaction import SECRETS, redact
+from scrapy_stormlike.utils.urls.names import is_secret
+from scrapy_stormlike.utils.urls.redaction import SECRETS, redact
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler

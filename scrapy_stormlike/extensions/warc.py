@@ -21,22 +21,22 @@ from scrapy.utils.defer import deferred_from_coro
 
 from scrapy_stormlike._internals.pausing import resume
 from scrapy_stormlike._internals.wire import Arrival, Wiretap
-from scrapy_stormlike.browser import page_rendered
+from scrapy_stormlike.core.policy import secrets
+from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.downloadermiddlewares.addresses import is_start
 from scrapy_stormlike.downloadermiddlewares.auth import secret_headers
 from scrapy_stormlike.downloadermiddlewares.contentlimit import TRIMMED_KEY
 from scrapy_stormlike.errors import StorageError
+from scrapy_stormlike.fetching.browser import page_rendered
 from scrapy_stormlike.model import Visit
-from scrapy_stormlike.policy import secrets
-from scrapy_stormlike.runtime import Runtime, visit_of
 from scrapy_stormlike.settings.archiving import WARC_DIR, WARC_REVISITS
 from scrapy_stormlike.settings.fetching import CONDITIONAL_GET
-from scrapy_stormlike.urls.redaction import SECRETS
-from scrapy_stormlike.warc import exchanges
-from scrapy_stormlike.warc.archive import Archive
-from scrapy_stormlike.warc.exchanges import Capture, Exchange, HeaderList, Recorder
-from scrapy_stormlike.warc.files import Series
-from scrapy_stormlike.warc.records import Record
+from scrapy_stormlike.sinks.warc import exchanges
+from scrapy_stormlike.sinks.warc.archive import Archive
+from scrapy_stormlike.sinks.warc.exchanges import Capture, Exchange, HeaderList, Recorder
+from scrapy_stormlike.sinks.warc.files import Series
+from scrapy_stormlike.sinks.warc.records import Record
+from scrapy_stormlike.utils.urls.redaction import SECRETS
 
 logger = logging.getLogger(__name__)
 

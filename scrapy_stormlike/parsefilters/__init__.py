@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
+from scrapy_stormlike.filters.base import Context
+from scrapy_stormlike.filters.chains import Family
 from scrapy_stormlike.parsefilters.base import FunctionFilter, ParseFilter
 from scrapy_stormlike.parsefilters.base import ParseFilterChain as ParseFilterChain
 from scrapy_stormlike.parsefilters.java import JAVA_CLASSES
@@ -24,8 +26,6 @@ from scrapy_stormlike.parsefilters.metadata import (
     LanguageFilter,
     SignatureFilter,
 )
-from scrapy_stormlike.rules.base import Context
-from scrapy_stormlike.rules.chains import Family
 from scrapy_stormlike.settings.crawl import CONF
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.settings.filters import JSOUP_FILTERS, PARSE_FILTERS

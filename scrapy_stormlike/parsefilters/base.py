@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from scrapy_stormlike.errors import ParseError
+from scrapy_stormlike.filters.base import Filter, RuleFile
 from scrapy_stormlike.model import Outlink, to_metadata
-from scrapy_stormlike.rules.base import Filter, RuleFile
-from scrapy_stormlike.urls import redact
+from scrapy_stormlike.utils.urls import redact
 
 if TYPE_CHECKING:
     from scrapy_stormlike.parsing import Page

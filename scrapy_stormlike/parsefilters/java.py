@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from scrapy_stormlike.filters.chains import Params
 from scrapy_stormlike.parsefilters.base import ParseFilter
 from scrapy_stormlike.parsefilters.ldjson import LdJsonFilter
 from scrapy_stormlike.parsefilters.markup import ContentFilter, DebugFilter, LinkFilter, XPathFilter
@@ -13,7 +14,6 @@ from scrapy_stormlike.parsefilters.metadata import (
     LanguageFilter,
     SignatureFilter,
 )
-from scrapy_stormlike.rules.chains import Params
 
 JAVA_CLASSES: dict[str, Callable[[Params], ParseFilter]] = {
     "jsoup.LDJsonParseFilter": LdJsonFilter,

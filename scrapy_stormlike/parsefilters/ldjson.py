@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike.filters.base import Context
 from scrapy_stormlike.parsefilters.base import ParseFilter
 from scrapy_stormlike.parsefilters.markup import Expressions, compile_each
 from scrapy_stormlike.parsing.text import clean
-from scrapy_stormlike.rules.base import Context
-from scrapy_stormlike.urls import redact
+from scrapy_stormlike.utils.urls import redact
 
 if TYPE_CHECKING:
     from scrapy_stormlike.parsing import Page

@@ -11,15 +11,15 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from scrapy_stormlike import limits
+from scrapy_stormlike.core import limits
 from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike.filters.base import Context
 from scrapy_stormlike.model import Outlink
 from scrapy_stormlike.parsefilters.base import ParseFilter
 from scrapy_stormlike.parsefilters.xpath import MAX_REPEATED_ELEMENTS, XPath, all_text
 from scrapy_stormlike.parsing.text import collapse
-from scrapy_stormlike.rules.base import Context
 from scrapy_stormlike.settings.parsing import MAX_LINKS, TEXT_MAX_LENGTH
-from scrapy_stormlike.urls import resolve
+from scrapy_stormlike.utils.urls import resolve
 
 if TYPE_CHECKING:
     from scrapy_stormlike.parsing import Page

@@ -10,14 +10,14 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike.filters.base import Context, Rules, checked
+from scrapy_stormlike.filters.jsontext import parse_json, place_of
+from scrapy_stormlike.filters.matching import Pattern, PatternSet
 from scrapy_stormlike.model import first
 from scrapy_stormlike.parsefilters.base import ParseFilter
-from scrapy_stormlike.rules.base import Context, Rules, checked
-from scrapy_stormlike.rules.jsontext import parse_json, place_of
-from scrapy_stormlike.rules.matching import Pattern, PatternSet
 from scrapy_stormlike.settings.declare import number, optional, strings
 from scrapy_stormlike.settings.filters import COLLECTIONS_FILE, COLLECTIONS_KEY
-from scrapy_stormlike.urls import domain_of, host_of
+from scrapy_stormlike.utils.urls import domain_of, host_of
 
 if TYPE_CHECKING:
     from scrapy_stormlike.parsing import Page

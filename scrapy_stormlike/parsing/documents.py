@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from textwrap import shorten
 from urllib.parse import unquote, urlsplit
 
-from scrapy_stormlike import limits
+from scrapy_stormlike.core import limits
 from scrapy_stormlike.errors import ParseError
 from scrapy_stormlike.model import Cut, Outlink
 from scrapy_stormlike.parsing import formats
@@ -20,7 +20,7 @@ from scrapy_stormlike.parsing.text import clean, unhyphenated
 from scrapy_stormlike.parsing.workers import Workers
 from scrapy_stormlike.settings import parsing as declared
 from scrapy_stormlike.settings.declare import Source
-from scrapy_stormlike.urls import resolve
+from scrapy_stormlike.utils.urls import resolve
 
 logger = logging.getLogger(__name__)
 

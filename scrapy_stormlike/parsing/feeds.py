@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from scrapy_stormlike import limits
+from scrapy_stormlike.core import limits
 from scrapy_stormlike.model import Cut, Metadata, Outlink, first, flag, iso
 from scrapy_stormlike.parsing import mime, xml
 from scrapy_stormlike.parsing.charset import charset_of, to_utf8
@@ -16,7 +16,7 @@ from scrapy_stormlike.parsing.page import Page
 from scrapy_stormlike.parsing.workers import Workers
 from scrapy_stormlike.settings import parsing as declared
 from scrapy_stormlike.settings.declare import Source
-from scrapy_stormlike.urls import resolve
+from scrapy_stormlike.utils.urls import resolve
 
 MAX_SIZE = 64 * 1024 * 1024
 _BATCH_SIZE = 500_000

@@ -7,7 +7,8 @@ from functools import partial
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from scrapy_stormlike import limits
+from scrapy_stormlike.core import limits
+from scrapy_stormlike.core.policy.metadata import MetadataRules
 from scrapy_stormlike.model import Outlink
 from scrapy_stormlike.parsing.directives import directives
 from scrapy_stormlike.parsing.language import Clues
@@ -18,10 +19,9 @@ from scrapy_stormlike.parsing.refresh import RefreshReader
 from scrapy_stormlike.parsing.shells import LONGEST_NOTICE, is_shell
 from scrapy_stormlike.parsing.text import extract_text, unhyphenated
 from scrapy_stormlike.parsing.visibility import Elements, ancestor, parse, show
-from scrapy_stormlike.policy.metadata import MetadataRules
 from scrapy_stormlike.settings import parsing as declared
 from scrapy_stormlike.settings.declare import Source
-from scrapy_stormlike.urls import resolve
+from scrapy_stormlike.utils.urls import resolve
 
 _EMBEDDED = {"frame": "src", "iframe": "src", "embed": "src", "object": "data"}
 _NOT_PROSE = ["pre, code, kbd, samp, tt, var, nav, header, footer, aside, select, button"]

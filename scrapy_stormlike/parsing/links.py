@@ -11,7 +11,7 @@ from selectolax.lexbor import LexborNode
 
 from scrapy_stormlike.model import Outlink
 from scrapy_stormlike.parsing.text import short_text
-from scrapy_stormlike.urls import is_normal, normalize, resolve
+from scrapy_stormlike.utils.urls import is_normal, normalize, resolve
 
 Anchors: TypeAlias = dict[str, list[str]]
 """Distinct URLs, each with the texts of the links to it."""

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from itertools import islice
 
-from scrapy_stormlike import limits
+from scrapy_stormlike.core import limits
 from scrapy_stormlike.parsing.formatting import bounded
 
 MAX_DEPTH = 512

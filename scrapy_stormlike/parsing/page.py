@@ -9,10 +9,10 @@ from typing import Any, Literal, TypeAlias
 
 from selectolax.lexbor import LexborHTMLParser
 
-from scrapy_stormlike import limits
+from scrapy_stormlike.core import limits
 from scrapy_stormlike.model import Cut, Metadata, Outlink, flag, to_metadata
 from scrapy_stormlike.parsing.language import Clues
-from scrapy_stormlike.urls import resolve
+from scrapy_stormlike.utils.urls import resolve
 
 PageKind: TypeAlias = Literal["html", "sitemap", "feed", "document", "other"]
 

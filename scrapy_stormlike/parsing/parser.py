@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeAlias
 
-from scrapy_stormlike import limits
+from scrapy_stormlike.core import limits
+from scrapy_stormlike.core.policy.agents import agent_names
 from scrapy_stormlike.errors import ParseError
 from scrapy_stormlike.model import Cut, Metadata
 from scrapy_stormlike.parsing import mime
@@ -23,7 +24,6 @@ from scrapy_stormlike.parsing.refresh import RefreshReader
 from scrapy_stormlike.parsing.sitemaps import SitemapReader, is_listed_wrongly
 from scrapy_stormlike.parsing.workers import Workers
 from scrapy_stormlike.parsing.xhtml import as_html
-from scrapy_stormlike.robots.agents import agent_names
 from scrapy_stormlike.settings import parsing as declared
 from scrapy_stormlike.settings.crawl import CONF
 from scrapy_stormlike.settings.declare import Source

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from scrapy_stormlike.parsing.links import Resolver
 from scrapy_stormlike.settings.declare import Source, boolean
 from scrapy_stormlike.settings.parsing import PROMPT_REFRESH
-from scrapy_stormlike.urls import normalize
+from scrapy_stormlike.utils.urls import normalize
 
 _REFRESH = re.compile(
     r"""\s*([\d.]*)\s*[;,\s]\s*(?:url\s*=\s*)?(?:"([^"]*)|'([^']*)|(.*))""", re.I | re.S | re.A

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 
-from scrapy_stormlike import limits
+from scrapy_stormlike.core import limits
+from scrapy_stormlike.core.policy.metadata import depth_of
 from scrapy_stormlike.errors import ParseError
 from scrapy_stormlike.model import Cut, Metadata, Outlink, first, flag, iso
 from scrapy_stormlike.parsing import sitemap_extensions as extensions
@@ -22,7 +23,6 @@ from scrapy_stormlike.parsing.formats import format_of
 from scrapy_stormlike.parsing.links import Resolver
 from scrapy_stormlike.parsing.mime import root_element
 from scrapy_stormlike.parsing.page import Page
-from scrapy_stormlike.policy.metadata import depth_of
 from scrapy_stormlike.settings import parsing as declared
 from scrapy_stormlike.settings.declare import Source
 

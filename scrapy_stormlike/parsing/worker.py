@@ -10,7 +10,7 @@ from contextlib import suppress
 from pkgutil import resolve_name
 from typing import Any
 
-from scrapy_stormlike import limits
+from scrapy_stormlike.core import limits
 from scrapy_stormlike.errors import ParseError, StormlikeError
 from scrapy_stormlike.settings.parsing import DOCUMENT_MAX_MEMORY
 

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
-from scrapy_stormlike import limits
+from scrapy_stormlike.core import limits
 from scrapy_stormlike.errors import ParseError
 from scrapy_stormlike.settings import parsing as declared
 from scrapy_stormlike.settings.declare import Source

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator
 from html.entities import html5
 from typing import NamedTuple
 
-from scrapy_stormlike import limits
+from scrapy_stormlike.core import limits
 from scrapy_stormlike.model import Cut
 
 MAX_TAGS = 2_000_000

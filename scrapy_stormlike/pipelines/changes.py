@@ -10,16 +10,16 @@ from itemadapter import ItemAdapter
 from pydispatch import dispatcher  # type: ignore[import-untyped]
 from scrapy import signals
 
-from scrapy_stormlike import limits
+from scrapy_stormlike.core import limits
+from scrapy_stormlike.core.frontier.queues import ScheduledVisit
+from scrapy_stormlike.core.runtime import Runtime, current_visit
 from scrapy_stormlike.document import Document
-from scrapy_stormlike.frontier.queues import Ticket
-from scrapy_stormlike.indexers.changes import Harvest, judge
-from scrapy_stormlike.indexers.mapping import Draft, FieldMapping
 from scrapy_stormlike.model import Metadata, Status, Visit, to_metadata
-from scrapy_stormlike.runtime import Runtime, current_visit
 from scrapy_stormlike.settings.recrawl import ADAPTIVE
 from scrapy_stormlike.signals import page_changed
-from scrapy_stormlike.urls import redact, url_key
+from scrapy_stormlike.sinks.indexers.changes import Harvest, judge
+from scrapy_stormlike.sinks.indexers.mapping import Draft, FieldMapping
+from scrapy_stormlike.utils.urls import redact, url_key
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
@@ -33,7 +33,7 @@ MAX_ITEMS = 20_000
 def open_visit() -> Visit | None:
     """The visit that an item belongs to, unless the item has come after its end."""
     visit = current_visit.get()
-    return visit if isinstance(visit, Ticket) and not visit.finished else None
+    return visit if isinstance(visit, ScheduledVisit) and not visit.finished else None
 
 
 class ChangePipeline:
@@ -73,7 +73,7 @@ class ChangePipeline:
 
     def _harvest(self, visit: Visit) -> Harvest:
         if (harvest := self._growing.get(visit)) is None:
-            assert isinstance(visit, Ticket)
+            assert isinstance(visit, ScheduledVisit)
             page = url_key(visit.url) if visit.per_process else visit.row.key
             harvest = self._growing[visit] = Harvest(visit.url, page)
         return harvest

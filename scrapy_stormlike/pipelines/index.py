@@ -16,19 +16,19 @@ from scrapy.exceptions import NotConfigured
 from scrapy.http import Response
 
 from scrapy_stormlike._internals.engine import is_closing
+from scrapy_stormlike.core.runtime import visit_of
 from scrapy_stormlike.errors import StorageError
-from scrapy_stormlike.indexers.base import Ref
-from scrapy_stormlike.indexers.brake import Brake, Loss, braked_hosts
-from scrapy_stormlike.indexers.changes import Harvest, unjudge
-from scrapy_stormlike.indexers.claims import Claim
-from scrapy_stormlike.indexers.mapping import Draft
-from scrapy_stormlike.indexers.receipts import Receipt
 from scrapy_stormlike.model import Visit
 from scrapy_stormlike.pipelines.changes import MAX_ITEMS, ChangePipeline, open_visit
 from scrapy_stormlike.pipelines.index_writer import IndexWriter
-from scrapy_stormlike.runtime import visit_of
 from scrapy_stormlike.settings.indexing import INDEX_URL
-from scrapy_stormlike.urls import url_key
+from scrapy_stormlike.sinks.indexers.base import Ref
+from scrapy_stormlike.sinks.indexers.brake import Brake, Loss, braked_hosts
+from scrapy_stormlike.sinks.indexers.changes import Harvest, unjudge
+from scrapy_stormlike.sinks.indexers.claims import Claim
+from scrapy_stormlike.sinks.indexers.mapping import Draft
+from scrapy_stormlike.sinks.indexers.receipts import Receipt
+from scrapy_stormlike.utils.urls import url_key
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler

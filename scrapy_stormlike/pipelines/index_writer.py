@@ -13,10 +13,10 @@ from itertools import islice
 from typing import TYPE_CHECKING, TypeVar
 
 from scrapy_stormlike.errors import ConfigError, StorageError, Unavailable
-from scrapy_stormlike.indexers import open_indexer
-from scrapy_stormlike.indexers.base import Ref
-from scrapy_stormlike.indexers.claims import Claim, apply
 from scrapy_stormlike.settings import indexing
+from scrapy_stormlike.sinks.indexers import open_indexer
+from scrapy_stormlike.sinks.indexers.base import Ref
+from scrapy_stormlike.sinks.indexers.claims import Claim, apply
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler

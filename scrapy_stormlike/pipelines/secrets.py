@@ -6,9 +6,9 @@ from copy import copy
 from dataclasses import fields
 from typing import Any
 
+from scrapy_stormlike.core.policy.secrets import concealed, without_credentials
 from scrapy_stormlike.document import Document
-from scrapy_stormlike.policy.secrets import concealed, without_credentials
-from scrapy_stormlike.urls.redaction import SECRETS
+from scrapy_stormlike.utils.urls.redaction import SECRETS
 
 
 class RedactionPipeline:

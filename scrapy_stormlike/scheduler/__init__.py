@@ -24,13 +24,13 @@ from scrapy_stormlike._internals.engine import (
     wake,
 )
 from scrapy_stormlike._internals.startup import exit_with_failure, explaining_failure
+from scrapy_stormlike.core.frontier.link import StoreLink
+from scrapy_stormlike.core.frontier.report import stats_of_run
+from scrapy_stormlike.core.frontier.worker import Frontier
+from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.downloadermiddlewares.politeness import Politeness
 from scrapy_stormlike.errors import ConfigError, StorageError, StormlikeError
-from scrapy_stormlike.feeds.guard import FeedGuard
-from scrapy_stormlike.frontier.link import StoreLink
-from scrapy_stormlike.frontier.report import stats_of_run
-from scrapy_stormlike.frontier.worker import Frontier
-from scrapy_stormlike.runtime import Runtime
+from scrapy_stormlike.extensions.feeds import FeedGuard
 from scrapy_stormlike.scheduler import reports
 from scrapy_stormlike.scheduler.carryover import RunStats, SpiderState, StartItems
 from scrapy_stormlike.scheduler.ending import FAILED, INCOMPLETE, Ending
@@ -192,8 +192,8 @@ class Scheduler(BaseScheduler):
         dispatcher = self.frontier.dispatcher
         dispatcher.starting = dispatcher.paused = False
         dispatcher.touch_all()
-        dispatcher.commit_pulse.poke()
-        dispatcher.supply_pulse.poke()
+        dispatcher.commit_wakeup.notify()
+        dispatcher.lease_wakeup.notify()
 
     def _unpause(self) -> None:
         if self.frontier.dispatcher.paused:

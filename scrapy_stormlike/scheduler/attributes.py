@@ -14,12 +14,12 @@ from typing import Any
 
 from scrapy import Request, Spider
 
-from scrapy_stormlike.frontier.link import StoreLink
-from scrapy_stormlike.frontier.queues import Ticket
-from scrapy_stormlike.frontier.records import OF_THE_RUN
-from scrapy_stormlike.frontier.worker import Frontier
+from scrapy_stormlike.core.frontier.link import StoreLink
+from scrapy_stormlike.core.frontier.queues import ScheduledVisit
+from scrapy_stormlike.core.frontier.records import OF_THE_RUN
+from scrapy_stormlike.core.frontier.worker import Frontier
+from scrapy_stormlike.core.policy.metadata import depth_of
 from scrapy_stormlike.model import Status
-from scrapy_stormlike.policy.metadata import depth_of
 from scrapy_stormlike.stores.base import Store
 
 _LATEST = f"{OF_THE_RUN}setter"
@@ -50,7 +50,7 @@ class SpiderAttributes:
         frontier: Frontier,
         link: StoreLink,
         holders: list[str],
-        send: Callable[[Request, Ticket | None, bool], None],
+        send: Callable[[Request, ScheduledVisit | None, bool], None],
     ) -> None:
         """`send` queues a request of this process alone, with its parent and whether it is mute."""
         self._spider, self._frontier, self._link = spider, frontier, link
@@ -70,7 +70,7 @@ class SpiderAttributes:
         self._steps: Counter[str] = Counter()
         self._rough_steps: Counter[str] = Counter()
         self._unfinished: set[str] = set()
-        frontier.supply.refill.before_use.append(self._catch_up)
+        frontier.lease_manager.refill.before_use.append(self._catch_up)
 
     def _outlines(self) -> dict[str, tuple[int, ...]]:
         values = self._inherited | vars(self._spider)
@@ -84,7 +84,7 @@ class SpiderAttributes:
         else:
             self.started.set()
 
-    def look(self, suspects: Iterable[Ticket], values: dict[str, Any]) -> None:
+    def look(self, suspects: Iterable[ScheduledVisit], values: dict[str, Any]) -> None:
         """Add to `values` the ways to the pages being scraped, if one has set an attribute."""
         before, self._before = self._before, self._outlines()
         if before is None or before == self._before:
@@ -94,12 +94,12 @@ class SpiderAttributes:
         gathers = any(len(self._before[name]) > 1 for name in names)
         if gathers and hasattr(self._spider, "closed") and not self._frontier.run.continuous:
             self._hold(f"{type(self._spider).__name__}.closed")
-        for ticket in suspects:
+        for visit in suspects:
             # Start pages may each add their own entry. Later changes elsewhere are mostly counts.
-            is_wanted = is_new or (gathers and not depth_of(ticket.metadata))
-            if is_wanted and not ticket.per_process and len(self._known) < _MOST_WAYS:
-                self._known.add(key := ticket.row.key)
-                values[_SETTERS + key] = [*ticket.metadata.get("url.path", ()), ticket.url]
+            is_wanted = is_new or (gathers and not depth_of(visit.metadata))
+            if is_wanted and not visit.per_process and len(self._known) < _MOST_WAYS:
+                self._known.add(key := visit.row.key)
+                values[_SETTERS + key] = [*visit.metadata.get("url.path", ()), visit.url]
                 values[_LATEST] = key
 
     def _hold(self, name: str) -> None:
@@ -144,7 +144,7 @@ class SpiderAttributes:
         self._rough_steps -= Counter([rough])
         return True
 
-    def follow(self, request: Request, parent: Ticket, *, redirected: bool) -> bool:
+    def follow(self, request: Request, parent: ScheduledVisit, *, redirected: bool) -> bool:
         """Take a request that a page yields on its second visit. The others are stored already."""
         is_on_the_way = self._takes_step(request.url) or redirected
         if is_on_the_way:

@@ -12,15 +12,15 @@ from scrapy import Spider
 from scrapy.crawler import Crawler
 
 from scrapy_stormlike._internals.items import send_item
-from scrapy_stormlike.frontier.commits import Group
-from scrapy_stormlike.frontier.records import OF_THE_RUN
-from scrapy_stormlike.frontier.report import STATS, stats_of_run
-from scrapy_stormlike.frontier.worker import Frontier
-from scrapy_stormlike.runtime import Runtime
+from scrapy_stormlike.core.frontier.commits import Group
+from scrapy_stormlike.core.frontier.records import OF_THE_RUN
+from scrapy_stormlike.core.frontier.report import STATS, stats_of_run
+from scrapy_stormlike.core.frontier.worker import Frontier
+from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.scheduler.codec import MAX_SIZE
 from scrapy_stormlike.scheduler.tagged import Codec, Unreadable, Unstorable
 from scrapy_stormlike.stores.base import Store
-from scrapy_stormlike.urls import digest
+from scrapy_stormlike.utils.urls import digest
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from scrapy import Request, Spider
 
-from scrapy_stormlike.runtime import METADATA_KEY
+from scrapy_stormlike.core.runtime import METADATA_KEY
 from scrapy_stormlike.scheduler.plugins import PluginCodec
 from scrapy_stormlike.scheduler.spidercode import SpiderCode
 from scrapy_stormlike.scheduler.tagged import Unreadable, Unstorable

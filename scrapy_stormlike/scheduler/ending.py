@@ -12,19 +12,19 @@ from scrapy import Spider
 from scrapy.crawler import Crawler
 
 from scrapy_stormlike._internals.startup import exit_with_failure
+from scrapy_stormlike.core.frontier import cookies, records, runs
+from scrapy_stormlike.core.frontier.leases import POLL
+from scrapy_stormlike.core.frontier.orphans import remove_orphans
+from scrapy_stormlike.core.frontier.records import Run, Worker
+from scrapy_stormlike.core.frontier.report import Outcome, Report
+from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.errors import StormlikeError
-from scrapy_stormlike.frontier import cookies, records, runs
-from scrapy_stormlike.frontier.orphans import remove_orphans
-from scrapy_stormlike.frontier.records import Run, Worker
-from scrapy_stormlike.frontier.report import Outcome, Report
-from scrapy_stormlike.frontier.supply import POLL
 from scrapy_stormlike.model import Status
-from scrapy_stormlike.phrases import counted
-from scrapy_stormlike.runtime import Runtime
 from scrapy_stormlike.scheduler.carryover import RunStats
 from scrapy_stormlike.scheduler.opening import Opening
 from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.stores.base import Store
+from scrapy_stormlike.utils.wording import counted
 
 logger = logging.getLogger("scrapy_stormlike.scheduler")
 
@@ -141,7 +141,7 @@ class Ending:
                 count = min(rest, max(1, host.counts.get(Status.DISCOVERED, 0)))
                 left[f"host paused: {cause}"] += count
                 rest -= count
-        if self.was_idle and frontier.supply.selection.scope:
+        if self.was_idle and frontier.lease_manager.selection.scope:
             is_pending = False  # The rest is of other seeds, and is counted as skipped.
         elif self.was_idle or reason == INCOMPLETE:
             is_pending = bool(rest) and store.pending(cutoff)

@@ -18,7 +18,7 @@ from scrapy import Request, Spider
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
-from scrapy_stormlike.frontier.queues import Ticket
+from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 
 _PLAIN = frozenset({str, int, float, bool, bytes, type(None)})
 _UNCHANGING = (
@@ -78,7 +78,7 @@ def _is_option(key: object) -> bool:
 class Child:
     """A request that waits until it is known whether its siblings share its objects."""
 
-    ticket: Ticket
+    visit: ScheduledVisit
     objects: dict[int, Any]
     force: bool
     is_queued: bool

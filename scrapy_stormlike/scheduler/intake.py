@@ -14,20 +14,20 @@ from scrapy.dupefilters import BaseDupeFilter, RFPDupeFilter
 from scrapy.utils.misc import load_object
 from scrapy.utils.request import RequestFingerprinter
 
+from scrapy_stormlike.core.frontier.orphans import stamp
+from scrapy_stormlike.core.frontier.queues import ScheduledVisit
+from scrapy_stormlike.core.frontier.seeding import quick_queue_namer
+from scrapy_stormlike.core.frontier.worker import Frontier
+from scrapy_stormlike.core.policy.metadata import given_through_redirect
+from scrapy_stormlike.core.runtime import METADATA_KEY, Runtime
 from scrapy_stormlike.downloadermiddlewares.politeness import Politeness, chosen_slot
-from scrapy_stormlike.frontier.orphans import stamp
-from scrapy_stormlike.frontier.queues import Ticket
-from scrapy_stormlike.frontier.seeding import quick_queue_namer
-from scrapy_stormlike.frontier.worker import Frontier
-from scrapy_stormlike.model import Metadata, Row, to_metadata
-from scrapy_stormlike.policy.metadata import given_through_redirect
-from scrapy_stormlike.runtime import METADATA_KEY, Runtime
+from scrapy_stormlike.model import Metadata, UrlRecord, to_metadata
 from scrapy_stormlike.scheduler.codec import RequestCodec
 from scrapy_stormlike.scheduler.families import Child, mutable_objects, sort_out
 from scrapy_stormlike.scheduler.modes import is_fed_from_redis
 from scrapy_stormlike.scheduler.queueing import SoloQueue, has_own_dupefilter, own_dupefilter
 from scrapy_stormlike.scheduler.tagged import Unstorable
-from scrapy_stormlike.urls import canonical, digest, host_of
+from scrapy_stormlike.utils.urls import canonical, digest, host_of
 
 logger = logging.getLogger(__name__)
 
@@ -67,8 +67,8 @@ class Intake:
         self.solo_queue = SoloQueue(crawler, waiting) if frontier.solo else None
         if frontier.solo is not None:
             frontier.solo.take_queued = self.take_queued
-        self._children: dict[Ticket, list[Child]] = {}
-        self._loose_parent: Ticket | None = None
+        self._children: dict[ScheduledVisit, list[Child]] = {}
+        self._loose_parent: ScheduledVisit | None = None
         """Stands in for the parent of requests that no page has yielded."""
         self._loose_timer: asyncio.TimerHandle | None = None
         self._is_fed = is_fed_from_redis(spider)
@@ -109,7 +109,9 @@ class Intake:
             return digest(url)
         return digest(request.method, url, request.body.hex())
 
-    def add(self, request: Request, parent: Ticket | None, *, redirected: bool = False) -> bool:
+    def add(
+        self, request: Request, parent: ScheduledVisit | None, *, redirected: bool = False
+    ) -> bool:
         """Return False for a duplicate. One that only the store knows of is dropped later."""
         seen = self._frontier.seen
         meta = request.meta
@@ -156,7 +158,7 @@ class Intake:
         return self._discover(request, row, parent, force=returns)
 
     def _unique_key(
-        self, request: Request, parent: Ticket | None, is_start: bool
+        self, request: Request, parent: ScheduledVisit | None, is_start: bool
     ) -> tuple[str, str]:
         """A key and a turn that are the same when the parent is replayed after a crash."""
         fingerprint, run = self.fingerprint(request), self._frontier.run.number
@@ -174,7 +176,9 @@ class Intake:
         return key, f"{run}.{parent.row.private.get('visits', 0)}"
 
     @staticmethod
-    def _given_metadata(request: Request, parent: Ticket | None, redirected: bool) -> Metadata:
+    def _given_metadata(
+        request: Request, parent: ScheduledVisit | None, redirected: bool
+    ) -> Metadata:
         given = request.meta.get(METADATA_KEY)
         if parent is None or given is not parent.metadata:
             return to_metadata(given or {})
@@ -186,9 +190,9 @@ class Intake:
         request: Request,
         key: str,
         private: dict[str, Any],
-        parent: Ticket | None,
+        parent: ScheduledVisit | None,
         redirected: bool,
-    ) -> Row:
+    ) -> UrlRecord:
         transitions = self._frontier.transitions
         if given := self._given_metadata(request, parent, redirected):
             private["given"] = sorted(given)
@@ -197,12 +201,14 @@ class Intake:
             rules = transitions.metadata
             inherited = rules.inherited(parent.url, parent.metadata, deeper=not redirected)
         queue = chosen_slot(request) or self._queue_of(request.url)
-        row = Row(key, queue, request.url, metadata=inherited, private=private)
+        row = UrlRecord(key, queue, request.url, metadata=inherited, private=private)
         return transitions.discovered(
             row, given, self._frontier.dispatcher.schedule, request.priority
         )
 
-    def _discover(self, request: Request, row: Row, parent: Ticket | None, *, force: bool) -> bool:
+    def _discover(
+        self, request: Request, row: UrlRecord, parent: ScheduledVisit | None, *, force: bool
+    ) -> bool:
         if "seed" in row.private:
             self._frontier.seeds.expect(row.url)
         try:
@@ -214,73 +220,73 @@ class Intake:
         if row.request is not None and not objects and self._frontier.solo is None:
             self._dispatcher.discover(row, force=force)
             return True
-        ticket = Ticket.for_row(row)
-        ticket.request, ticket.priority = request, request.priority
+        visit = ScheduledVisit.for_row(row)
+        visit.request, visit.priority = request, request.priority
         if objects and parent is None:
             parent = self._stand_in_parent()
         if objects or row.request is None:
-            ticket.in_memory, ticket.in_family, ticket.parent = True, bool(objects), parent
+            visit.in_memory, visit.in_family, visit.parent = True, bool(objects), parent
         if self._frontier.solo is not None:
-            self._queue_solo(ticket)
-        child = Child(ticket, objects, force, is_queued=ticket.solo)
+            self._queue_solo(visit)
+        child = Child(visit, objects, force, is_queued=visit.solo)
         if objects and parent is not None:
             self._children.setdefault(parent, []).append(child)
             return True
         return self._store(child)
 
-    def _queue_solo(self, ticket: Ticket) -> None:
+    def _queue_solo(self, visit: ScheduledVisit) -> None:
         solo, queue = self._frontier.solo, self.solo_queue
         assert solo is not None and queue is not None
-        queue.push(ticket)
-        ticket.solo, ticket.queued_at = True, self._frontier.opened_at
-        self._dispatcher.solo_tickets += 1
-        self._dispatcher.logins += ticket.per_process
-        if ticket.parent is not None:
-            ticket.parent.children += 1
+        queue.push(visit)
+        visit.solo, visit.queued_at = True, self._frontier.opened_at
+        self._dispatcher.solo_visits += 1
+        self._dispatcher.logins += visit.per_process
+        if visit.parent is not None:
+            visit.parent.children += 1
         if len(queue) > _MOST_QUEUED_IN_MEMORY:
             solo.end()
 
-    def take_queued(self) -> list[Ticket]:
+    def take_queued(self) -> list[ScheduledVisit]:
         """Empty the solo worker's queue."""
         self.sort_loose_children()
         self._solo_keys.clear()
         return [] if self.solo_queue is None else self.solo_queue.take_all()
 
     def _store(self, child: Child) -> bool:
-        ticket, row, force = child.ticket, child.ticket.row, child.force
-        if ticket.in_memory:
+        visit, row, force = child.visit, child.visit.row, child.force
+        if visit.in_memory:
             row.request, row.due = None, None
-            row.private["local"] = ticket.private["local"] = True
+            row.private["local"] = visit.private["local"] = True
             row.private["worker"] = self._frontier.me.name
             if not child.is_queued:
-                return self._dispatcher.discover_in_memory(ticket, force=force)
+                return self._dispatcher.discover_in_memory(visit, force=force)
         self._dispatcher.discover(row, force=force)
         return True
 
-    def sort_children(self, parent: Ticket) -> None:
+    def sort_children(self, parent: ScheduledVisit) -> None:
         """Store what a page has yielded, now that it is known which requests share an object."""
         for child, shares in sort_out(self._children.pop(parent, []), self._spider):
-            ticket = child.ticket
-            ticket.in_family = shares or parent.in_family
+            visit = child.visit
+            visit.in_family = shares or parent.in_family
             # Once other workers have come, one of them would take the row of what is queued here.
             is_taken = child.is_queued and self._frontier.solo is None
-            ticket.in_memory = ticket.in_family or ticket.row.request is None or is_taken
-            if ticket.in_family:
+            visit.in_memory = visit.in_family or visit.row.request is None or is_taken
+            if visit.in_family:
                 self._stats.inc_value("stormlike/requests/sharing")
-            if not ticket.in_memory:
-                is_settled = ticket.finished and not ticket.children
+            if not visit.in_memory:
+                is_settled = visit.finished and not visit.children
                 parent.children -= child.is_queued and not is_settled
-                ticket.parent = None
+                visit.parent = None
             self._store(child)
 
-    def _stand_in_parent(self) -> Ticket:
+    def _stand_in_parent(self) -> ScheduledVisit:
         """Requests that come close together, as from `start()`, count as siblings."""
         if len(self._children.get(self._loose_parent, ())) >= _MOST_LOOSE_CHILDREN:  # type: ignore[arg-type]
             self.sort_loose_children()
         if self._loose_parent is None:
-            self._loose_parent = Ticket.for_row(Row(uuid.uuid4().hex, "", ""))
+            self._loose_parent = ScheduledVisit.for_row(UrlRecord(uuid.uuid4().hex, "", ""))
             self._loose_parent.per_process = True
-            self._dispatcher.open_tickets += 1
+            self._dispatcher.open_visits += 1
         if self._loose_timer is not None:
             self._loose_timer.cancel()
         # A solo worker sends them meanwhile, and so can wait for the end of `start()`.
@@ -294,22 +300,22 @@ class Intake:
             self._loose_parent = None
             self.sort_children(parent)
             parent.finished = True
-            self._dispatcher.open_tickets -= 1
+            self._dispatcher.open_visits -= 1
             self._dispatcher.settle(parent)
 
-    def add_per_process(self, request: Request, parent: Ticket | None, mute: bool) -> None:
+    def add_per_process(self, request: Request, parent: ScheduledVisit | None, mute: bool) -> None:
         row = self._row(request, uuid.uuid4().hex, {"seed": True}, parent, redirected=False)
         row.host = row.host or host_of(request.url)
         self._frontier.seeds.expect(row.url)
-        ticket = Ticket.for_row(row)
-        ticket.request, ticket.in_memory, ticket.per_process = request, True, True
-        ticket.parent, ticket.mute = parent, mute
+        visit = ScheduledVisit.for_row(row)
+        visit.request, visit.in_memory, visit.per_process = request, True, True
+        visit.parent, visit.mute = parent, mute
         if self._frontier.solo is not None:
-            self._queue_solo(ticket)
+            self._queue_solo(visit)
             return
         if parent is not None:
             parent.children += 1
-        self._dispatcher.admit(ticket)
+        self._dispatcher.admit(visit)
 
     def _note_unstorable(self, request: Request, reason: Unstorable) -> None:
         self._stats.inc_value("stormlike/requests/unstorable")

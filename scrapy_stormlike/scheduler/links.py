@@ -8,16 +8,16 @@ from typing import Any
 
 from scrapy.crawler import Crawler
 
-from scrapy_stormlike.filtering import url_filters
-from scrapy_stormlike.frontier.queues import Ticket
-from scrapy_stormlike.frontier.seeding import quick_queue_namer, seed_row
-from scrapy_stormlike.model import Metadata, Outlink, Row, Status
-from scrapy_stormlike.outlinks import Outlinks
+from scrapy_stormlike.core.frontier.queues import ScheduledVisit
+from scrapy_stormlike.core.frontier.seeding import quick_queue_namer, seed_row
+from scrapy_stormlike.core.policy.metadata import given_through_redirect
+from scrapy_stormlike.core.runtime import Runtime
+from scrapy_stormlike.extensions.filterchains import url_filters
+from scrapy_stormlike.model import Metadata, Outlink, Status, UrlRecord
 from scrapy_stormlike.parsing import Page
-from scrapy_stormlike.policy.metadata import given_through_redirect
-from scrapy_stormlike.runtime import Runtime
 from scrapy_stormlike.settings.recrawl import FOLLOW_REDIRECTS
-from scrapy_stormlike.urls import redact, url_key
+from scrapy_stormlike.urlfilters.outlinks import Outlinks
+from scrapy_stormlike.utils.urls import redact, url_key
 
 logger = logging.getLogger(__name__)
 
@@ -57,27 +57,32 @@ class LinkFollower:
         rejection = self._outlinks.out_of_scope(url)
         return rejection is not None and rejection.filter == "scope"
 
-    def follow(self, ticket: Ticket) -> None:
+    def follow(self, visit: ScheduledVisit) -> None:
         """Queue what a finished visit leads to."""
         if self._generation != self._chain.generation:
             self._generation = self._chain.generation
             self._frontier.seen.clear()
-        page: Page | None = ticket.page
-        if ticket.links and not self.is_outside(ticket.url):
+        page: Page | None = visit.page
+        if visit.links and not self.is_outside(visit.url):
             # These stand for the whole site, and so are no deeper than the page that met them.
             self._add(
-                ticket.links, ticket, ticket.metadata | {"foundSitemap": ["false"]}, deeper=False
+                visit.links, visit, visit.metadata | {"foundSitemap": ["false"]}, deeper=False
             )
-        if ticket.status is Status.REDIRECTION:
-            if ticket.row.request is None or page is not None:
-                self._redirect(ticket)
-        elif page is not None and ticket.status is Status.FETCHED:
-            self._add(page.new_outlinks(self._frontier.seen), ticket, page.metadata)
+        if visit.status is Status.REDIRECTION:
+            if visit.row.request is None or page is not None:
+                self._redirect(visit)
+        elif page is not None and visit.status is Status.FETCHED:
+            self._add(page.new_outlinks(self._frontier.seen), visit, page.metadata)
             for part in page.subdocuments:
-                self._record_part(part, ticket)
+                self._record_part(part, visit)
 
     def _add(
-        self, links: list[Outlink], source: Ticket, metadata: Metadata, *, deeper: bool = True
+        self,
+        links: list[Outlink],
+        source: ScheduledVisit,
+        metadata: Metadata,
+        *,
+        deeper: bool = True,
     ) -> None:
         if not links:
             return
@@ -92,57 +97,57 @@ class LinkFollower:
         kept = list(self._outlinks.keep(links, source.url, metadata, frontier.seen.add))
         dispatcher.stats.inc_value("stormlike/outlinks/kept", len(kept))
         for link in kept:
-            row = Row(url_key(link.url), self._queue_of(link.url), link.url, metadata=inherited)
+            row = UrlRecord(
+                url_key(link.url), self._queue_of(link.url), link.url, metadata=inherited
+            )
             dispatcher.discover(
                 transitions.discovered(row, link.metadata, dispatcher.schedule, priority)
             )
 
-    def _redirect(self, ticket: Ticket) -> None:
-        if not self._follows_redirects or "_redirTo" not in ticket.metadata:
+    def _redirect(self, visit: ScheduledVisit) -> None:
+        if not self._follows_redirects or "_redirTo" not in visit.metadata:
             return
-        target: Any = ticket.metadata["_redirTo"][0]
-        via = [*ticket.private.get("via", ()), ticket.url]
+        target: Any = visit.metadata["_redirTo"][0]
+        via = [*visit.private.get("via", ()), visit.url]
         if via.count(target) > _MOST_RETURNS or len(via) > self._max_redirects:
-            ticket.fail("redirect loop", recheck=True)
+            visit.fail("redirect loop", recheck=True)
             return
         returns = url_key(target) in map(url_key, via)
         if not returns:
-            target = self._outlinks.redirect(target, ticket.url, ticket.metadata)
+            target = self._outlinks.redirect(target, visit.url, visit.metadata)
             if not isinstance(target, str):
-                self._note_lost_target(ticket, str(target))
+                self._note_lost_target(visit, str(target))
                 return
         frontier = self._frontier
-        given = sorted(given_through_redirect(ticket, target))
+        given = sorted(given_through_redirect(visit, target))
         own = {
             key: values
-            for key, values in ticket.metadata.items()
+            for key, values in visit.metadata.items()
             if key in given or key.startswith(_KEPT_THROUGH_REDIRECTS)
         }
-        inherited = frontier.transitions.metadata.inherited(
-            ticket.url, ticket.metadata, deeper=False
-        )
-        row = Row(url_key(target), self._queue_of(target), target, metadata=inherited)
+        inherited = frontier.transitions.metadata.inherited(visit.url, visit.metadata, deeper=False)
+        row = UrlRecord(url_key(target), self._queue_of(target), target, metadata=inherited)
         row.private = {"via": via, "given": given} if given else {"via": via}
         # It goes first: what sent us there may not last.
         frontier.transitions.discovered(row, own, frontier.dispatcher.schedule, priority=1)
         frontier.dispatcher.discover(row, force=returns)
 
-    def _note_lost_target(self, ticket: Ticket, rule: str) -> None:
-        if ticket.private.get("seed") and self._lost_seeds < _MOST_LOST_SEEDS_SHOWN:
+    def _note_lost_target(self, visit: ScheduledVisit, rule: str) -> None:
+        if visit.private.get("seed") and self._lost_seeds < _MOST_LOST_SEEDS_SHOWN:
             self._lost_seeds += 1
             logger.warning(
                 "The seed %s redirects to %s, which is rejected by %s. To crawl that, seed it.",
-                redact(ticket.url),
-                redact(ticket.metadata["_redirTo"][0]),
+                redact(visit.url),
+                redact(visit.metadata["_redirTo"][0]),
                 rule,
             )
 
-    def _record_part(self, part: Page, ticket: Ticket) -> None:
+    def _record_part(self, part: Page, visit: ScheduledVisit) -> None:
         # Fragments tell parts apart, but not rows.
         key = url_key(part.url.replace("#", "%23"))
         metadata = self._frontier.transitions.metadata.stored(part.metadata)
-        private = {"part": ticket.url, "at": self._frontier.now(), "local": True}
-        self._frontier.dispatcher.group.parts[key] = Row(
+        private = {"part": visit.url, "at": self._frontier.now(), "local": True}
+        self._frontier.dispatcher.group.parts[key] = UrlRecord(
             key,
             self._queue_of(part.url),
             part.url,

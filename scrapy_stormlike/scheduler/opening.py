@@ -13,23 +13,23 @@ from scrapy import Spider
 from scrapy.crawler import Crawler
 from scrapy.settings import BaseSettings
 
-from scrapy_stormlike.batch.folders import RunFolders
+from scrapy_stormlike.core.folders import RunFolders
+from scrapy_stormlike.core.frontier import joining, records, runs
+from scrapy_stormlike.core.frontier.joining import Entry, RunIsOver
+from scrapy_stormlike.core.frontier.link import StoreLink
+from scrapy_stormlike.core.frontier.records import Profile, Run, Worker
+from scrapy_stormlike.core.frontier.worker import Frontier
+from scrapy_stormlike.core.identity import crawl_name, data_folder, status_url
+from scrapy_stormlike.core.runtime import RunInfo, Runtime
 from scrapy_stormlike.errors import ConfigError, StorageError
-from scrapy_stormlike.frontier import joining, records, runs
-from scrapy_stormlike.frontier.joining import Entry, RunIsOver
-from scrapy_stormlike.frontier.link import StoreLink
-from scrapy_stormlike.frontier.records import Profile, Run, Worker
-from scrapy_stormlike.frontier.worker import Frontier
-from scrapy_stormlike.identity import crawl_name, data_folder, status_url
-from scrapy_stormlike.phrases import counted
-from scrapy_stormlike.runtime import RunInfo, Runtime
 from scrapy_stormlike.scheduler import queueing, reports
 from scrapy_stormlike.scheduler.modes import Mode, choose_mode
 from scrapy_stormlike.settings import crawl, politeness
 from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.stores import open_store
 from scrapy_stormlike.stores.base import Store
-from scrapy_stormlike.urls import digest, redact
+from scrapy_stormlike.utils.urls import digest, redact
+from scrapy_stormlike.utils.wording import counted
 
 logger = logging.getLogger("scrapy_stormlike.scheduler")
 

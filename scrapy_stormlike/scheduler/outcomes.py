@@ -6,12 +6,12 @@ from scrapy import Request
 from scrapy.exceptions import CloseSpider, IgnoreRequest
 from scrapy.http import Response
 
-from scrapy_stormlike.frontier.queues import Ticket
+from scrapy_stormlike.core.frontier.queues import ScheduledVisit
+from scrapy_stormlike.core.policy.transitions import status_for
+from scrapy_stormlike.fetching.refusals import Refused
 from scrapy_stormlike.model import Status, Visit
-from scrapy_stormlike.policy.transitions import status_for
-from scrapy_stormlike.refusals import Refused
 from scrapy_stormlike.transport.failures import kind_of
-from scrapy_stormlike.urls import redact, resolve
+from scrapy_stormlike.utils.urls import redact, resolve
 
 
 def note_response(visit: Visit, response: Response) -> None:
@@ -52,12 +52,12 @@ def note_exception(visit: Visit, error: BaseException) -> None:
         visit.metadata["error.message"] = [redact(str(error))[:500] or name]
 
 
-def note_closing(ticket: Ticket, error: CloseSpider) -> None:
+def note_closing(visit: ScheduledVisit, error: CloseSpider) -> None:
     """The page is unfinished. But if it closes the spider each time, the run must get past it."""
-    if "closed" in ticket.row.private.get("resume", ()):
-        ticket.fail("CloseSpider", str(error.reason), recheck=True)
+    if "closed" in visit.row.private.get("resume", ()):
+        visit.fail("CloseSpider", str(error.reason), recheck=True)
     else:
-        ticket.handed_back, ticket.private["resume"] = True, {"closed": True}
+        visit.handed_back, visit.private["resume"] = True, {"closed": True}
 
 
 def note_crash(visit: Visit, stage: str, error: BaseException) -> None:

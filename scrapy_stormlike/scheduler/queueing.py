@@ -13,8 +13,8 @@ from scrapy.settings import BaseSettings
 from scrapy.utils.misc import build_from_crawler, load_object
 from scrapy.utils.python import global_object_name
 
+from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.frontier.queues import Ticket
 
 _PLAIN_DUPEFILTERS = {
     "scrapy.dupefilters.BaseDupeFilter",
@@ -68,7 +68,7 @@ def is_lifo(settings: BaseSettings) -> bool:
 
 
 class SoloQueue:
-    """Hands out tickets in Scrapy's order, but passes over hosts that keep enough waiting."""
+    """Hands out visits in Scrapy's order, but passes over hosts that keep enough waiting."""
 
     def __init__(self, crawler: Crawler, waiting: Counter[str]) -> None:
         settings = crawler.settings
@@ -81,49 +81,49 @@ class SoloQueue:
             start_queue_cls=start_queue and load_object(start_queue),
         )
         self._waiting, self._enough = waiting, settings.getint("CONCURRENT_REQUESTS") or 100
-        self._tickets: dict[Request, Ticket] = {}
+        self._visits: dict[Request, ScheduledVisit] = {}
         self._sizes: Counter[str] = Counter()
-        self._passed_over: defaultdict[str, deque[Ticket]] = defaultdict(deque)
-        self._logins: deque[Ticket] = deque()
+        self._passed_over: defaultdict[str, deque[ScheduledVisit]] = defaultdict(deque)
+        self._logins: deque[ScheduledVisit] = deque()
 
     def __len__(self) -> int:
-        return len(self._tickets)
+        return len(self._visits)
 
-    def push(self, ticket: Ticket) -> None:
-        if ticket.per_process:
-            self._logins.append(ticket)
+    def push(self, visit: ScheduledVisit) -> None:
+        if visit.per_process:
+            self._logins.append(visit)
             return
-        if ticket.request in self._tickets:
-            ticket.request = ticket.request.copy()
-        self._queue.push(ticket.request)
-        self._tickets[ticket.request] = ticket
-        self._sizes[ticket.row.host] += 1
+        if visit.request in self._visits:
+            visit.request = visit.request.copy()
+        self._queue.push(visit.request)
+        self._visits[visit.request] = visit
+        self._sizes[visit.row.host] += 1
 
-    def take_all(self) -> list[Ticket]:
+    def take_all(self) -> list[ScheduledVisit]:
         """Nothing may be popped after this."""
-        passed_over = [ticket for tickets in self._passed_over.values() for ticket in tickets]
-        tickets = [*self._logins, *passed_over, *self._tickets.values()]
-        self._logins, self._passed_over, self._tickets = deque(), defaultdict(deque), {}
+        passed_over = [visit for visits in self._passed_over.values() for visit in visits]
+        visits = [*self._logins, *passed_over, *self._visits.values()]
+        self._logins, self._passed_over, self._visits = deque(), defaultdict(deque), {}
         self._queue = None
-        return tickets
+        return visits
 
-    def pop(self, *, logins_only: bool) -> Ticket | None:
+    def pop(self, *, logins_only: bool) -> ScheduledVisit | None:
         if self._logins or logins_only:
             return self._logins.popleft() if self._logins else None
         full = {host for host, n in self._waiting.items() if n >= self._enough}
         for host in self._passed_over.keys() - full:
-            ticket = self._passed_over[host].popleft()
+            visit = self._passed_over[host].popleft()
             if not self._passed_over[host]:
                 del self._passed_over[host]
-            return ticket
-        while len(self._tickets) > sum(self._sizes[host] for host in full):
+            return visit
+        while len(self._visits) > sum(self._sizes[host] for host in full):
             if (request := self._queue.pop()) is None:
                 break
-            ticket = self._tickets.pop(request)
-            self._sizes[host := ticket.row.host] -= 1
+            visit = self._visits.pop(request)
+            self._sizes[host := visit.row.host] -= 1
             if not self._sizes[host]:
                 del self._sizes[host]
             if host not in full:
-                return ticket
-            self._passed_over[host].append(ticket)
+                return visit
+            self._passed_over[host].append(visit)
         return None

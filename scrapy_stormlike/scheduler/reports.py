@@ -12,14 +12,14 @@ from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 from scrapy.statscollectors import StatsCollector
 from scrapy.utils.conf import closest_scrapy_cfg
 
-from scrapy_stormlike.frontier.records import Profile, Run
-from scrapy_stormlike.identity import SQLITE, status_url
+from scrapy_stormlike.core.frontier.records import Profile, Run
+from scrapy_stormlike.core.identity import SQLITE, status_url
 from scrapy_stormlike.model import iso
-from scrapy_stormlike.phrases import counted
 from scrapy_stormlike.settings.crawl import STATUS_URL
 from scrapy_stormlike.settings.declare import PREFIX
 from scrapy_stormlike.spider import StormSpider
-from scrapy_stormlike.urls import digest, host_of, redact
+from scrapy_stormlike.utils.urls import digest, host_of, redact
+from scrapy_stormlike.utils.wording import counted
 
 logger = logging.getLogger("scrapy_stormlike.scheduler")
 

@@ -14,19 +14,19 @@ from scrapy.http import Response
 from twisted.python.failure import Failure
 
 from scrapy_stormlike._internals.responses import free_soon
+from scrapy_stormlike.core.frontier.queues import ScheduledVisit
+from scrapy_stormlike.core.frontier.report import stat_for
+from scrapy_stormlike.core.frontier.worker import Frontier
+from scrapy_stormlike.core.policy.metadata import depth_of
+from scrapy_stormlike.core.runtime import Runtime, attach, current_links, current_visit
 from scrapy_stormlike.downloadermiddlewares.pause import PAUSES_KEY
 from scrapy_stormlike.downloadermiddlewares.politeness import (
     ROBOTS_TXT_KEY,
     Politeness,
     forget_slot,
 )
-from scrapy_stormlike.frontier.queues import Ticket
-from scrapy_stormlike.frontier.report import stat_for
-from scrapy_stormlike.frontier.worker import Frontier
-from scrapy_stormlike.model import Row, Status, Visit
-from scrapy_stormlike.policy.metadata import depth_of
-from scrapy_stormlike.refusals import Postponed
-from scrapy_stormlike.runtime import Runtime, attach, current_links, current_visit
+from scrapy_stormlike.fetching.refusals import Postponed
+from scrapy_stormlike.model import Status, UrlRecord, Visit
 from scrapy_stormlike.scheduler import outcomes
 from scrapy_stormlike.scheduler.attributes import SpiderAttributes
 from scrapy_stormlike.scheduler.codec import RequestCodec
@@ -34,7 +34,7 @@ from scrapy_stormlike.scheduler.intake import Intake
 from scrapy_stormlike.scheduler.links import LinkFollower
 from scrapy_stormlike.scheduler.tagged import Unreadable
 from scrapy_stormlike.spider import StormSpider
-from scrapy_stormlike.urls import digest, host_of, redact
+from scrapy_stormlike.utils.urls import digest, host_of, redact
 
 logger = logging.getLogger(__name__)
 
@@ -66,54 +66,54 @@ class Tracker:
             )
         self.progress = 0
         """Grows with each request that is done."""
-        self._tickets: dict[Request, Ticket] = {}
+        self._visits: dict[Request, ScheduledVisit] = {}
         self._responses: dict[Request, Response] = {}
-        self._successor: tuple[Request, Ticket] | None = None
+        self._successor: tuple[Request, ScheduledVisit] | None = None
         self._unreadable: set[str] = set()
         crawler.signals.connect(self._item_failed, signals.item_error)
 
-    def _scraped(self) -> Iterator[Ticket]:
-        return (self._tickets[request] for request in self._responses if request in self._tickets)
+    def _scraped(self) -> Iterator[ScheduledVisit]:
+        return (self._visits[request] for request in self._responses if request in self._visits)
 
-    def _next_ticket(self) -> Ticket | None:
+    def _next_visit(self) -> ScheduledVisit | None:
         solo, queue, dispatcher = self._frontier.solo, self.intake.solo_queue, self._dispatcher
         if solo is None or queue is None:
             return dispatcher.next()
         if dispatcher.is_full():
-            dispatcher.commit_pulse.poke()
+            dispatcher.commit_wakeup.notify()
             return None
-        ticket = None if solo.is_ending else queue.pop(logins_only=bool(dispatcher.logins))
-        if ticket is not None:
-            dispatcher.unleased.add(ticket)
-        return ticket
+        visit = None if solo.is_ending else queue.pop(logins_only=bool(dispatcher.logins))
+        if visit is not None:
+            dispatcher.unleased.add(visit)
+        return visit
 
     def hand_back_queued(self) -> None:
         """The stored ones are due in the store already."""
-        for ticket in self.intake.take_queued():
-            if ticket.in_memory:
-                self._dispatcher.hand_back(ticket)
+        for visit in self.intake.take_queued():
+            if visit.in_memory:
+                self._dispatcher.hand_back(visit)
 
     def next_request(self) -> Request | None:
-        while (ticket := self._next_ticket()) is not None:
+        while (visit := self._next_visit()) is not None:
             try:
-                request = ticket.request or self._request_for(ticket.row)
+                request = visit.request or self._request_for(visit.row)
             except (Unreadable, ValueError) as error:
-                self._dispatcher.note_downloaded(ticket)
-                self._reject(ticket, error)
+                self._dispatcher.note_downloaded(visit)
+                self._reject(visit, error)
                 continue
-            if request in self._tickets:
+            if request in self._visits:
                 request = request.copy()  # A callback has yielded its own request.
-            ticket.request, ticket.downloading = request, True
-            resumed = ticket.private.pop("resume", {})
+            visit.request, visit.downloading = request, True
+            resumed = visit.private.pop("resume", {})
             request.meta.update({key: resumed[key] for key in _ATTEMPT_KEYS if key in resumed})
-            attach(request, ticket)
-            self._tickets[request] = ticket
-            current_visit.set(ticket)
+            attach(request, visit)
+            self._visits[request] = visit
+            current_visit.set(visit)
             return request
         current_visit.set(None)
         return None
 
-    def _request_for(self, row: Row) -> Request:
+    def _request_for(self, row: UrlRecord) -> Request:
         spider = self._spider
         if row.request is not None:
             request = self._codec.decode(row.url, row.request)
@@ -127,101 +127,103 @@ class Tracker:
         meta["dont_redirect"] = True
         return Request(row.url, errback=spider._note_failure, meta=meta)
 
-    def _reject(self, ticket: Ticket, error: ValueError) -> None:
+    def _reject(self, visit: ScheduledVisit, error: ValueError) -> None:
         if not isinstance(error, Unreadable):
-            ticket.fail("malformed URL", redact(str(error)))
+            visit.fail("malformed URL", redact(str(error)))
         else:
-            ticket.fail("stored request", str(error), recheck=True)
-            ticket.private["again"] = 0
+            visit.fail("stored request", str(error), recheck=True)
+            visit.private["again"] = 0
             if str(error) not in self._unreadable and len(self._unreadable) < 20:
                 self._unreadable.add(str(error))
                 logger.warning(
                     "The stored request for %s cannot be sent: %s. Such URLs are marked ERROR "
                     "until the spider yields them again.",
-                    redact(ticket.url),
+                    redact(visit.url),
                     error,
                 )
-        self._finish(ticket)
+        self._finish(visit)
 
     def enqueue(self, request: Request) -> bool:
         if self._successor is not None and self._successor[0] is request:
             return self._succeed(*self._successor)
         parent = current_visit.get()
-        is_open = isinstance(parent, Ticket) and not parent.finished
+        is_open = isinstance(parent, ScheduledVisit) and not parent.finished
         return self._add(request, parent if is_open else None)  # type: ignore[arg-type]
 
-    def _add(self, request: Request, parent: Ticket | None, *, redirected: bool = False) -> bool:
+    def _add(
+        self, request: Request, parent: ScheduledVisit | None, *, redirected: bool = False
+    ) -> bool:
         forget_slot(request)
         if self.attributes and parent is not None and parent.per_process and parent.mute:
             return self.attributes.follow(request, parent, redirected=redirected)
         return self.intake.add(request, parent, redirected=redirected)
 
-    def _succeed(self, request: Request, ticket: Ticket) -> bool:
+    def _succeed(self, request: Request, visit: ScheduledVisit) -> bool:
         """Take a request that a downloader middleware returned: a retry, or a redirect."""
-        earlier: Request = ticket.request
+        earlier: Request = visit.request
         is_redirect = request.meta.get("redirect_times") != earlier.meta.get("redirect_times")
         is_same = request.url == earlier.url and request.method == earlier.method
         if is_same and not is_redirect:
             if not self.intake.may_replace(earlier, request):
                 return False
-            ticket.retried = True
-            self._repeat(ticket, request)
+            visit.retried = True
+            self._repeat(visit, request)
             return True
-        outcomes.note_redirect(ticket, request)
-        return self._add(request, ticket, redirected=True)
+        outcomes.note_redirect(visit, request)
+        return self._add(request, visit, redirected=True)
 
-    def _repeat(self, ticket: Ticket, request: Request, *, last: bool = False) -> None:
-        del self._tickets[ticket.request]
+    def _repeat(self, visit: ScheduledVisit, request: Request, *, last: bool = False) -> None:
+        del self._visits[visit.request]
         forget_slot(request)
-        ticket.request = request
+        visit.request = request
         if attempts := {key: request.meta[key] for key in _ATTEMPT_KEYS if key in request.meta}:
-            ticket.private["resume"] = attempts
-        if not ticket.solo:
-            self._dispatcher.repeat(ticket, last=last)
+            visit.private["resume"] = attempts
+        if not visit.solo:
+            self._dispatcher.repeat(visit, last=last)
         elif self.intake.solo_queue is not None:
-            self._dispatcher.unleased.discard(ticket)
-            self.intake.solo_queue.push(ticket)
+            self._dispatcher.unleased.discard(visit)
+            self.intake.solo_queue.push(visit)
 
     def downloaded(
         self, request: Request, result: Request | Response | Failure, go_on: Callable[[], Any]
     ) -> Any:
         self._politeness.note_end(request)
-        ticket = self._tickets.get(request)
-        if ticket is None:
+        visit = self._visits.get(request)
+        if visit is None:
             return go_on()
-        ticket.downloading = False
-        if not ticket.solo:
-            self._dispatcher.note_downloaded(ticket)
+        visit.downloading = False
+        if not visit.solo:
+            self._dispatcher.note_downloaded(visit)
         error = result.value if isinstance(result, Failure) else None
         if isinstance(error, Postponed):
-            ticket.retried = False
-            self._repeat(ticket, request, last=error.last)
+            visit.retried = False
+            self._repeat(visit, request, last=error.last)
             return None
         if isinstance(result, Response):
-            outcomes.note_response(ticket, result)
+            outcomes.note_response(visit, result)
             self._responses[request] = result
         elif isinstance(result, Request):
-            return self._replace(ticket, result, go_on)
+            return self._replace(visit, result, go_on)
         elif error is not None:
-            outcomes.note_exception(ticket, error)
+            outcomes.note_exception(visit, error)
         context = copy_context()
-        context.run(current_visit.set, ticket)
+        context.run(current_visit.set, visit)
         context.run(current_links.set, self.intake)
         return context.run(go_on)
 
-    def _replace(self, ticket: Ticket, successor: Request, go_on: Callable[[], Any]) -> Any:
-        earlier = ticket.request
-        self._successor = (successor, ticket)
+    def _replace(self, visit: ScheduledVisit, successor: Request, go_on: Callable[[], Any]) -> Any:
+        earlier = visit.request
+        self._successor = (successor, visit)
         try:
             return go_on()
         finally:
             self._successor = None
-            if ticket.status is None and earlier in self._tickets:
+            if visit.status is None and earlier in self._visits:
                 # It never reached us, as when it leads offsite, or was a duplicate.
                 if successor.url != earlier.url:
-                    outcomes.note_redirect(ticket, successor)
+                    outcomes.note_redirect(visit, successor)
                 else:
-                    ticket.fail("ignored", "A middleware's replacement was dropped.", recheck=True)
+                    visit.fail("ignored", "A middleware's replacement was dropped.", recheck=True)
 
     def downloaded_directly(self, request: Request, result: Response | Exception) -> None:
         """Record a file that failed, so that `status` and `explain` know of it."""
@@ -244,7 +246,7 @@ class Tracker:
         metadata = visit.metadata | {"error.cause": [visit.cause]}
         private = {"part": page.url if page else "", "at": self._frontier.now(), "local": True}
         group.mended.discard(key)
-        group.parts[key] = Row(
+        group.parts[key] = UrlRecord(
             *(key, host_of(request.url) or "-", request.url, visit.status, None, visit.cause),
             metadata=metadata | ({"url.path": [page.url]} if page else {}),
             private=private | {"file": True, "yielded": ["", 0, run]},
@@ -253,16 +255,16 @@ class Tracker:
     @staticmethod
     def is_muted() -> bool:
         visit = current_visit.get()
-        return isinstance(visit, Ticket) and visit.mute
+        return isinstance(visit, ScheduledVisit) and visit.mute
 
     def callback_failed(self, request: Request, failure: Failure) -> None:
-        ticket = self._tickets.get(request)
-        if ticket is None or failure.value is None:
+        visit = self._visits.get(request)
+        if visit is None or failure.value is None:
             return
         if isinstance(failure.value, CloseSpider):
-            outcomes.note_closing(ticket, failure.value)
+            outcomes.note_closing(visit, failure.value)
         else:
-            outcomes.note_crash(ticket, "callback", failure.value)
+            outcomes.note_crash(visit, "callback", failure.value)
 
     def _item_failed(self, failure: Failure) -> None:
         if failure.value is not None:
@@ -271,7 +273,7 @@ class Tracker:
     @staticmethod
     def item_lost(stage: str, error: BaseException) -> None:
         if (visit := current_visit.get()) is not None:
-            if isinstance(error, CloseSpider) and isinstance(visit, Ticket):
+            if isinstance(error, CloseSpider) and isinstance(visit, ScheduledVisit):
                 outcomes.note_closing(visit, error)
             else:
                 outcomes.note_crash(visit, stage, error)
@@ -282,24 +284,24 @@ class Tracker:
             self.attributes.look(self._scraped(), self._dispatcher.group.values)
         if (response := self._responses.pop(request, None)) is not None:
             free_soon(response)
-        if (ticket := self._tickets.pop(request, None)) is None:
+        if (visit := self._visits.pop(request, None)) is None:
             return
         self.progress += 1
         try:
-            self.intake.sort_children(ticket)
-            if ticket.handed_back:
-                self._dispatcher.hand_back(ticket)
+            self.intake.sort_children(visit)
+            if visit.handed_back:
+                self._dispatcher.hand_back(visit)
             else:
-                self._finish(ticket)
+                self._finish(visit)
         except Exception as error:
             self._frontier.fail(error)
 
-    def _finish(self, ticket: Ticket) -> None:
+    def _finish(self, visit: ScheduledVisit) -> None:
         if self._follower is not None:
-            page = ticket.page
-            if page is not None and page.refresh and ticket.status is Status.FETCHED:
-                ticket.status, ticket.metadata["_redirTo"] = Status.REDIRECTION, [page.refresh]
-            self._follower.follow(ticket)
+            page = visit.page
+            if page is not None and page.refresh and visit.status is Status.FETCHED:
+                visit.status, visit.metadata["_redirTo"] = Status.REDIRECTION, [page.refresh]
+            self._follower.follow(visit)
         for listener in self._runtime.visit_listeners:
-            listener(ticket)
-        self._dispatcher.finish(ticket)
+            listener(visit)
+        self._dispatcher.finish(visit)

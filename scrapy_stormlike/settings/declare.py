@@ -11,7 +11,7 @@ from fractions import Fraction
 from typing import Any, Generic, Protocol, TypeVar
 
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.urls import redact
+from scrapy_stormlike.utils.urls import redact
 
 PREFIX = "STORMLIKE_"
 NEVER = math.inf

@@ -3,9 +3,8 @@
 import re
 from typing import Any
 
-from scrapy_stormlike.credentials import read_credentials
 from scrapy_stormlike.model import to_metadata
-from scrapy_stormlike.proxies import Proxy
+from scrapy_stormlike.settings.credentials import read_credentials
 from scrapy_stormlike.settings.declare import (
     Kind,
     Setting,
@@ -19,6 +18,7 @@ from scrapy_stormlike.settings.declare import (
     strings,
     text,
 )
+from scrapy_stormlike.settings.proxies import Proxy
 
 
 def _agents(value: Any) -> tuple[str, ...]:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from scrapy.exceptions import NotConfigured
 from scrapy.spidermiddlewares.base import BaseSpiderMiddleware
 
-from scrapy_stormlike.filtering import url_filters
-from scrapy_stormlike.runtime import Runtime, visit_of
+from scrapy_stormlike.core.runtime import Runtime, visit_of
+from scrapy_stormlike.extensions.filterchains import url_filters
 from scrapy_stormlike.settings.filters import URL_FILTERS
 from scrapy_stormlike.urlfilters import Rejection
 

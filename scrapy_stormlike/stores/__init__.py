@@ -5,8 +5,8 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from scrapy_stormlike.clients.urls import shown
 from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike.stores.clients.urls import shown
 from scrapy_stormlike.stores.migrations import migrate
 
 if TYPE_CHECKING:

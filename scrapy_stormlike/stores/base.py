@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
 
-from scrapy_stormlike.model import Row, Status
+from scrapy_stormlike.model import Status, UrlRecord
 from scrapy_stormlike.stores.formats import FORMAT, Format, refuse_newer
 
 PART = "\x1f"
@@ -103,18 +103,18 @@ class Store(ABC):
         """The time, by the server's clock where it tells it."""
 
     @abstractmethod
-    def add(self, rows: Sequence[Row]) -> set[str]:
+    def add(self, rows: Sequence[UrlRecord]) -> set[str]:
         """Insert the rows that are absent, and wake their hosts. Return the keys of the others.
 
         Keys within a batch differ. An add that races a release strands no row.
         """
 
     @abstractmethod
-    def get(self, keys: Collection[str]) -> dict[str, Row]:
+    def get(self, keys: Collection[str]) -> dict[str, UrlRecord]:
         """The rows that exist, as last written."""
 
     @abstractmethod
-    def update(self, rows: Sequence[Row]) -> set[str]:
+    def update(self, rows: Sequence[UrlRecord]) -> set[str]:
         """Replace each row if its `version` is still the stored one, and wake its host.
 
         Return the keys that were not written. `version` is not refreshed: get the row again.
@@ -125,11 +125,11 @@ class Store(ABC):
         """Remove the rows that exist."""
 
     @abstractmethod
-    def scan(self, *, status: Status | None = None, host: str | None = None) -> Iterator[Row]:
+    def scan(self, *, status: Status | None = None, host: str | None = None) -> Iterator[UrlRecord]:
         """Each matching row once, in flat memory. Rows may be updated or deleted meanwhile."""
 
     @abstractmethod
-    def read(self, windows: Sequence[Window]) -> list[list[Row]]:
+    def read(self, windows: Sequence[Window]) -> list[list[UrlRecord]]:
         """The rows of each window, as last written. Fewer than its limit means no more."""
 
     @abstractmethod

@@ -7,13 +7,12 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from scrapy_stormlike.batching import batches
-from scrapy_stormlike.clients.elasticsearch import ElasticsearchClient
-from scrapy_stormlike.clients.endpoint import Rejected
 from scrapy_stormlike.errors import ConfigError, StorageError, Unavailable
-from scrapy_stormlike.model import Row
+from scrapy_stormlike.model import UrlRecord
 from scrapy_stormlike.settings.connections import ELASTICSEARCH_FILTER_QUERY
 from scrapy_stormlike.settings.declare import Source
+from scrapy_stormlike.stores.clients.elasticsearch import ElasticsearchClient
+from scrapy_stormlike.stores.clients.endpoint import Rejected
 from scrapy_stormlike.stores.formats import FORMAT, Format
 from scrapy_stormlike.stores.search.index import (
     NUMBER_FIELDS,
@@ -28,6 +27,7 @@ from scrapy_stormlike.stores.search.index import (
     once_ready,
 )
 from scrapy_stormlike.stores.search.store import SearchStore
+from scrapy_stormlike.utils.batching import batches
 
 _LONGEST_TERM = 2000
 _MOST_TERMS = 50_000
@@ -48,7 +48,7 @@ class ElasticsearchStore(SearchStore):
         super().__init__(ElasticsearchIndex(url, settings), crawl, settings)
         self.selective = bool(ELASTICSEARCH_FILTER_QUERY(settings))
 
-    def _fields(self, row: Row, queue: str) -> dict[str, Any]:
+    def _fields(self, row: UrlRecord, queue: str) -> dict[str, Any]:
         pairs = [f"{key}={value}" for key, values in row.metadata.items() for value in values]
         return {
             **super()._fields(row, queue),

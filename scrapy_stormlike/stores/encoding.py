@@ -8,7 +8,7 @@ from json.encoder import encode_basestring_ascii
 from secrets import randbits
 from typing import Any
 
-from scrapy_stormlike.model import Row
+from scrapy_stormlike.model import UrlRecord
 
 encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _decoder = json.JSONDecoder()
@@ -28,7 +28,7 @@ def unescape(text: str) -> str:
     return str(decode(f'"{text}"')) if "\\" in text else text
 
 
-def encode_metadata(rows: Sequence[Row]) -> list[str]:
+def encode_metadata(rows: Sequence[UrlRecord]) -> list[str]:
     """Each row's metadata as JSON. The links of a page often share one dict."""
     shared = {id(row.metadata): row.metadata for row in rows}
     encoded = {address: encode(value) if value else "{}" for address, value in shared.items()}

@@ -8,11 +8,10 @@ from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from scrapy_stormlike.batching import batches
-from scrapy_stormlike.clients.endpoint import Rejected
-from scrapy_stormlike.clients.solr import SolrClient, quoted
 from scrapy_stormlike.errors import StorageError
 from scrapy_stormlike.settings.declare import Source
+from scrapy_stormlike.stores.clients.endpoint import Rejected
+from scrapy_stormlike.stores.clients.solr import SolrClient, quoted
 from scrapy_stormlike.stores.formats import FORMAT, Format
 from scrapy_stormlike.stores.search.index import (
     OVERWRITE,
@@ -26,6 +25,7 @@ from scrapy_stormlike.stores.search.index import (
     once_ready,
 )
 from scrapy_stormlike.stores.search.store import SearchStore
+from scrapy_stormlike.utils.batching import batches
 
 CONFIGSET = "stormlike_status"
 _MARKER = "format"

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 
 import yaml
 
-from scrapy_stormlike import resources
 from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike.settings import resources
 from scrapy_stormlike.settings.declare import Kind, Source
-from scrapy_stormlike.urls import redact
+from scrapy_stormlike.utils.urls import redact
 
 MAX_SIZE = 256 * 1024
 MAX_DEPTH = 20

@@ -6,9 +6,9 @@ import re
 from typing import Any
 from urllib.parse import quote
 
-from scrapy_stormlike.credentials import is_header
-from scrapy_stormlike.policy.credentials import looks_secret
-from scrapy_stormlike.robots.agents import agent_names
+from scrapy_stormlike.core.policy.agents import agent_names
+from scrapy_stormlike.core.policy.credentials import looks_secret
+from scrapy_stormlike.settings.credentials import is_header
 from scrapy_stormlike.settings.declare import Kind, choice, mapping, text
 from scrapy_stormlike.settings.politeness import QUEUE_CONCURRENCY
 from scrapy_stormlike.stormcrawler import values

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from scrapy_stormlike import resources
 from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike.settings import resources
 from scrapy_stormlike.settings.declare import Kind, Setting
 from scrapy_stormlike.stormcrawler import values
 from scrapy_stormlike.stormcrawler.conf import Conf

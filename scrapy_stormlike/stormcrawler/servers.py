@@ -18,7 +18,7 @@ from scrapy_stormlike.settings.filters import SEARCH_SCHEMES
 from scrapy_stormlike.stormcrawler import values
 from scrapy_stormlike.stormcrawler.conf import Conf, Entry
 from scrapy_stormlike.stormcrawler.crawling import login
-from scrapy_stormlike.urls import redact
+from scrapy_stormlike.utils.urls import redact
 
 _OURS = "stormlike"
 _ENGINES = {"opensearch": "opensearch", "es": "elasticsearch"}

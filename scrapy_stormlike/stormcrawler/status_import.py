@@ -5,17 +5,17 @@ from __future__ import annotations
 from datetime import UTC, datetime
 from typing import Any
 
-from scrapy_stormlike.model import Row, Status, first
-from scrapy_stormlike.policy.metadata import depth_of, whole_number
+from scrapy_stormlike.core.policy.metadata import depth_of, whole_number
+from scrapy_stormlike.model import Status, UrlRecord, first
 from scrapy_stormlike.stormcrawler.status_sources import Record
-from scrapy_stormlike.urls import normalize, url_key
+from scrapy_stormlike.utils.urls import normalize, url_key
 
 # 1.x writes "never" as the last day of 2099 in local time, and later releases as the year 3000.
 _NEVER = datetime(2099, 12, 30, tzinfo=UTC).timestamp() * 1000
 _LONGEST_CAUSE = 100
 
 
-def to_row(record: Record) -> Row:
+def to_row(record: Record) -> UrlRecord:
     """A row that has no queue yet. Raises ValueError, with a reason that many records share."""
     url = normalize(record.url) if isinstance(record.url, str) else None
     if url is None:
@@ -31,10 +31,12 @@ def to_row(record: Record) -> Row:
         cause = first(metadata, "error.cause", "error.source", "fetch.exception") or "imported"
         private["errors"] = whole_number(metadata, "fetch.error.count") or 1
     due = _due(record.next_fetch)
-    return Row(url_key(url), "", url, status, due, cause[:_LONGEST_CAUSE], metadata, None, private)
+    return UrlRecord(
+        url_key(url), "", url, status, due, cause[:_LONGEST_CAUSE], metadata, None, private
+    )
 
 
-def was_seed(row: Row) -> bool:
+def was_seed(row: UrlRecord) -> bool:
     """Whether no link is known to have led to it."""
     return not depth_of(row.metadata) and not row.metadata.get("url.path")
 

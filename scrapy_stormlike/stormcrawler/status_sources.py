@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any, NamedTuple
 
-from scrapy_stormlike.clients.urls import engine_of, shown
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.model import Metadata, to_metadata
 from scrapy_stormlike.settings.declare import Source
+from scrapy_stormlike.stores.clients.urls import engine_of, shown
 
 _PAGE = 1000
 
@@ -44,7 +44,7 @@ def read_status(
 
 
 def _from_index(url: str, settings: Source) -> Iterator[Record]:
-    from scrapy_stormlike.clients.elasticsearch import ElasticsearchClient
+    from scrapy_stormlike.stores.clients.elasticsearch import ElasticsearchClient
 
     with closing(ElasticsearchClient(url, settings)) as client:
         for hit in client.scroll(client.name, {"size": _PAGE}):
@@ -59,7 +59,7 @@ def _from_index(url: str, settings: Source) -> Iterator[Record]:
 
 
 def _from_core(url: str, settings: Source, prefix: str) -> Iterator[Record]:
-    from scrapy_stormlike.clients.solr import SolrClient
+    from scrapy_stormlike.stores.clients.solr import SolrClient
 
     with closing(SolrClient(url, settings)) as client:
         for fields in client.scroll(client.name, {"rows": _PAGE, "fl": "*"}, "url"):
@@ -74,7 +74,7 @@ def _record(fields: dict[str, Any], metadata: Metadata) -> Record:
 
 
 def _from_table(url: str, table: str) -> Iterator[Record]:
-    from scrapy_stormlike.clients.sql import connect
+    from scrapy_stormlike.stores.clients.sql import connect
 
     if not re.fullmatch(r"\w{1,64}", table, re.ASCII):
         raise ConfigError(f"--table {table!r} is not valid. Use letters, digits and _.")

@@ -6,7 +6,7 @@ import math
 import re
 from typing import Any
 
-from scrapy_stormlike.robots.agents import agent_names
+from scrapy_stormlike.core.policy.agents import agent_names
 from scrapy_stormlike.settings.declare import Kind, boolean, duration, integer, strings, text
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")

@@ -3,7 +3,7 @@
 import re
 
 from scrapy_stormlike._internals.http11 import LONG_HEADER_LINE
-from scrapy_stormlike.urls import redact
+from scrapy_stormlike.utils.urls import redact
 
 _ADVICE = "set DOWNLOAD_VERIFY_CERTIFICATES=False to accept it"
 _LONGEST = 160

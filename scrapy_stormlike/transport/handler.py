@@ -13,9 +13,9 @@ from scrapy.settings import SETTINGS_PRIORITIES
 from twisted.internet.endpoints import TCP4ClientEndpoint, TCP6ClientEndpoint, wrapClientTLS
 
 from scrapy_stormlike._internals.http11 import Connections
+from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.downloadermiddlewares.addresses import AddressGuard
 from scrapy_stormlike.downloadermiddlewares.auth import confidential_requests
-from scrapy_stormlike.runtime import Runtime
 from scrapy_stormlike.settings.fetching import DNS_TTL
 from scrapy_stormlike.transport.socks import SocksEndpoint, Target
 from scrapy_stormlike.transport.tls import VerifyingPolicy

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from scrapy_stormlike.rules.base import Context
-from scrapy_stormlike.rules.chains import Family
+from scrapy_stormlike.filters.base import Context
+from scrapy_stormlike.filters.chains import Family
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.settings.filters import URL_FILTERS
 from scrapy_stormlike.urlfilters.base import FunctionFilter, URLFilter

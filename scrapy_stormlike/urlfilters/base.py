@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from scrapy_stormlike.filters.base import Filter, RuleFile
 from scrapy_stormlike.model import Metadata
-from scrapy_stormlike.rules.base import Filter, RuleFile
-from scrapy_stormlike.urls import redact
+from scrapy_stormlike.utils.urls import redact
 
 logger = logging.getLogger(__name__)
 

@@ -11,14 +11,14 @@ from os import PathLike
 from typing import Any
 
 from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike.filters.base import Context, Rules, check_rule_count
+from scrapy_stormlike.filters.jsontext import parse_json, place_of
+from scrapy_stormlike.filters.matching import Pattern, PatternSet
 from scrapy_stormlike.model import Metadata
-from scrapy_stormlike.rules.base import Context, Rules, check_rule_count
-from scrapy_stormlike.rules.jsontext import parse_json, place_of
-from scrapy_stormlike.rules.matching import Pattern, PatternSet
 from scrapy_stormlike.settings.filters import FAST_FILTER_FILE
 from scrapy_stormlike.urlfilters.base import URLFilter, Verdict
 from scrapy_stormlike.urlfilters.simple import has_value
-from scrapy_stormlike.urls import host_of, normalize
+from scrapy_stormlike.utils.urls import host_of, normalize
 
 logger = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from scrapy_stormlike.rules.chains import Params
+from scrapy_stormlike.filters.chains import Params
 from scrapy_stormlike.urlfilters.base import URLFilter
 from scrapy_stormlike.urlfilters.fast import FastFilter
 from scrapy_stormlike.urlfilters.normalizer import Normalizer

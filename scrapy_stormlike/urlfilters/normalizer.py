@@ -8,8 +8,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from urllib.parse import quote, quote_plus, unquote_plus, unquote_to_bytes
 
+from scrapy_stormlike.filters.base import Context, checked
 from scrapy_stormlike.model import Metadata
-from scrapy_stormlike.rules.base import Context, checked
 from scrapy_stormlike.settings.declare import strings
 from scrapy_stormlike.urlfilters.base import URLFilter, Verdict
 

@@ -10,9 +10,9 @@ from os import PathLike
 from typing import Any
 
 from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike.filters.base import Context, Rules, check_rule_count
+from scrapy_stormlike.filters.matching import Pattern, PatternSet
 from scrapy_stormlike.model import Metadata
-from scrapy_stormlike.rules.base import Context, Rules, check_rule_count
-from scrapy_stormlike.rules.matching import Pattern, PatternSet
 from scrapy_stormlike.urlfilters.base import Rejection, URLFilter, Verdict
 
 logger = logging.getLogger(__name__)

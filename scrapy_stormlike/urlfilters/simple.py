@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from scrapy_stormlike.filters.base import Context
 from scrapy_stormlike.model import Metadata, first, flag, to_metadata
-from scrapy_stormlike.rules.base import Context
 from scrapy_stormlike.settings.fetching import SITEMAP_DISCOVERY
 from scrapy_stormlike.urlfilters.base import URLFilter, Verdict
-from scrapy_stormlike.urls import domain_of, host_of
+from scrapy_stormlike.utils.urls import domain_of, host_of
 
 
 @dataclass

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from scrapy_stormlike.filters.base import Context, checked
 from scrapy_stormlike.model import Metadata
-from scrapy_stormlike.rules.base import Context, checked
 from scrapy_stormlike.settings.declare import strings
 from scrapy_stormlike.urlfilters.base import URLFilter, Verdict
 

@@ -6,13 +6,13 @@ from hashlib import sha256
 
 import pytest
 
-from scrapy_stormlike.clients.elasticsearch import ElasticsearchClient
-from scrapy_stormlike.clients.solr import CONFIGSETS, SolrClient
-from scrapy_stormlike.clients.sql import connect
-from scrapy_stormlike.frontier.seeding import SeedHosts
-from scrapy_stormlike.model import Row, Status
+from scrapy_stormlike.core.frontier.seeding import SeedHosts
+from scrapy_stormlike.model import Status, UrlRecord
 from scrapy_stormlike.stores import open_store
-from scrapy_stormlike.urls import url_key
+from scrapy_stormlike.stores.clients.elasticsearch import ElasticsearchClient
+from scrapy_stormlike.stores.clients.solr import CONFIGSETS, SolrClient
+from scrapy_stormlike.stores.clients.sql import connect
+from scrapy_stormlike.utils.urls import url_key
 from tests.support.servers import params
 
 SEED, KNOWN = "https://a.example/", "https://a.example/known"
@@ -63,7 +63,7 @@ def fill_core(url, folder, monkeypatch):
     (conf / "schema.xml").write_text(SOLR_SCHEMA)
     config = CONFIGSETS / "stormlike_status/conf/solrconfig.xml"
     (conf / "solrconfig.xml").write_bytes(config.read_bytes())
-    monkeypatch.setattr("scrapy_stormlike.clients.solr.CONFIGSETS", folder)
+    monkeypatch.setattr("scrapy_stormlike.stores.clients.solr.CONFIGSETS", folder)
     documents = [
         {"url": address, "status": status, "host": "a.example", "nextFetchDate": date}
         | {f"meta.{key}": values for key, values in metadata.items()}
@@ -106,7 +106,7 @@ def test_a_live_stormcrawler_store(server, name, project, target, tmp_path, monk
         source = fill_core(url, tmp_path, monkeypatch)
     else:
         source = (fill_index if name == "opensearch" else fill_table)(url)
-    target.add([known := Row(url_key(KNOWN), "a.example", KNOWN, Status.FETCHED)])
+    target.add([known := UrlRecord(url_key(KNOWN), "a.example", KNOWN, Status.FETCHED)])
 
     process = project.command("import", *source, "--json")
 
@@ -118,7 +118,7 @@ def test_a_live_stormcrawler_store(server, name, project, target, tmp_path, monk
     assert rows[KNOWN] == known
     assert (rows[SEED].status, rows[SEED].due, rows[SEED].metadata) == (Status.FETCHED, DUE, {})
     last = f"https://c.example/{MANY - 1}"
-    assert rows[last] == Row(url_key(last), "c.example", last, due=DUE, metadata=DEEP)
+    assert rows[last] == UrlRecord(url_key(last), "c.example", last, due=DUE, metadata=DEEP)
     for never in (rows["https://b.example/never-1x"], rows["https://b.example/never-later"]):
         assert (never.due, never.cause, never.metadata) == (None, "robots.txt", DENIED)
     (scope := SeedHosts()).refresh(target)
@@ -137,7 +137,9 @@ def test_a_wrong_index_is_explained(server, name, project, target):
 
 
 def test_our_own_export_from_a_file_or_a_pipe(project, target):
-    row = Row(url_key(SEED), "a.example", SEED, Status.FETCHED, DUE, "", DEEP, "{}", {"good": True})
+    row = UrlRecord(
+        url_key(SEED), "a.example", SEED, Status.FETCHED, DUE, "", DEEP, "{}", {"good": True}
+    )
     target.add([row])
     dump = project.command("export", "--full").out
     project.write("dump.jsonl", b"\xef\xbb\xbf" + dump.replace("\n", "\r\n\r\n").encode())

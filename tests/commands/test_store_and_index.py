@@ -5,12 +5,12 @@ import shutil
 
 import pytest
 
-from scrapy_stormlike.frontier.records import Worker, beat, leave, read_profile, write_profile
-from scrapy_stormlike.indexers import open_indexer
-from scrapy_stormlike.model import Row, Status
+from scrapy_stormlike.core.frontier.records import Worker, beat, leave, read_profile, write_profile
+from scrapy_stormlike.model import Status, UrlRecord
+from scrapy_stormlike.sinks.indexers import open_indexer
 from scrapy_stormlike.stores import open_store
 from scrapy_stormlike.stores.base import part_name
-from scrapy_stormlike.urls import url_key
+from scrapy_stormlike.utils.urls import url_key
 from tests.support.project import Project
 from tests.support.sites import tree
 from tests.support.web import Web
@@ -97,7 +97,7 @@ def test_reset_removes_documents_and_parts_after_saying_so(copy, site):
     with store_of(copy) as store:
         # As after a kill between the index's write and the store's.
         (row,) = store.get([url_key(site.url("/9"))]).values()
-        store.update([Row(row.key, row.host, row.url, version=row.version)])
+        store.update([UrlRecord(row.key, row.host, row.url, version=row.version)])
     with store_of(copy, part_name(CRAWL, "items")) as part:
         part.put_values({"a": 1})
     assert "remove its 9 documents from" in copy.command("reset", stdin="n\n", code=1).log
@@ -133,7 +133,7 @@ def test_a_running_crawl_is_left_alone(copy):
 def test_an_import_elsewhere_fills_an_index_of_its_own(crawled, copy, tmp_path):
     with store_of(copy, part_name(CRAWL, "items")) as part:
         part.put_values({"a": 1})
-        part.add([item := Row("0" * 32, "h", "u", Status.FETCHED)])
+        part.add([item := UrlRecord("0" * 32, "h", "u", Status.FETCHED)])
     dump = copy.command("export", "--full").out
     other = Project(tmp_path / "other")
     assert "10 due now" in other.command("import", "-", stdin=dump).out
@@ -156,7 +156,7 @@ def test_an_import_beside_its_index_keeps_the_schedule(copy):
 def test_an_unrelated_import_needs_merge(copy):
     dump = copy.command("export", "--full").out
     with store_of(copy, "other") as store:
-        store.add([Row("0" * 32, "h", "http://h/", Status.FETCHED)])
+        store.add([UrlRecord("0" * 32, "h", "http://h/", Status.FETCHED)])
     command = ("import", "-", "--crawl", "other")
     assert "--merge" in copy.command(*command, stdin=dump, code=1).log
     assert len(rows(copy, "other")) == 1

@@ -7,9 +7,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from scrapy_stormlike.model import Row
+from scrapy_stormlike.model import UrlRecord
 from scrapy_stormlike.stores import open_store
-from scrapy_stormlike.urls import digest
+from scrapy_stormlike.utils.urls import digest
 from tests.support.servers import params
 
 HOUR = 3_600_000
@@ -69,7 +69,7 @@ def store(connect):
 
 
 def row(name, host="a.example", due=-1, **fields):
-    return Row(digest(host, str(name)), host, f"http://{host}/{name}", due=due, **fields)
+    return UrlRecord(digest(host, str(name)), host, f"http://{host}/{name}", due=due, **fields)
 
 
 def keys(rows):

@@ -5,11 +5,11 @@ import sqlite3
 import pytest
 
 from scrapy_stormlike.errors import ConfigError, StorageError, Unavailable
-from scrapy_stormlike.indexers import base, open_indexer
-from scrapy_stormlike.indexers.base import Entry, Ref
-from scrapy_stormlike.indexers.claims import Claim, apply
-from scrapy_stormlike.indexers.mapping import plain
-from scrapy_stormlike.urls import url_key
+from scrapy_stormlike.sinks.indexers import base, open_indexer
+from scrapy_stormlike.sinks.indexers.base import Entry, Ref
+from scrapy_stormlike.sinks.indexers.claims import Claim, apply
+from scrapy_stormlike.sinks.indexers.mapping import plain
+from scrapy_stormlike.utils.urls import url_key
 from tests.support.daemon import free_port
 from tests.support.servers import params
 

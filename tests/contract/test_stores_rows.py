@@ -1,8 +1,8 @@
 from dataclasses import replace
 
-from scrapy_stormlike.model import Row, Status
+from scrapy_stormlike.model import Status, UrlRecord
 from scrapy_stormlike.stores.base import Summary, Window
-from scrapy_stormlike.urls import digest
+from scrapy_stormlike.utils.urls import digest
 from tests.contract.stores import FAR, HOUR, ODD_TEXTS, change, claim, in_order, keys, names, row
 
 EMPTY = Summary({}, {}, 0, 0, None)
@@ -55,7 +55,9 @@ def test_every_field_comes_back_on_another_connection(store, connect):
 
 def test_odd_text_stays_as_it_is_and_apart(store):
     rows = [
-        Row(digest(text), text, text, Status.ERROR, -1, text[:200], {text: [text]}, text, {text: 1})
+        UrlRecord(
+            digest(text), text, text, Status.ERROR, -1, text[:200], {text: [text]}, text, {text: 1}
+        )
         for text in ODD_TEXTS
     ]
     assert store.add(rows) == set()

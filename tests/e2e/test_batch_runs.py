@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from scrapy_stormlike.frontier import records, runs
+from scrapy_stormlike.core.frontier import records, runs
 from scrapy_stormlike.stores import open_store
 from tests.support.project import Process, wait_for
 from tests.support.sites import Gate, follow_spider, tree

@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from scrapy_stormlike.identity import crawl_name
-from scrapy_stormlike.model import Row, Status
+from scrapy_stormlike.core.identity import crawl_name
+from scrapy_stormlike.model import Status, UrlRecord
 from scrapy_stormlike.stores import open_store
-from scrapy_stormlike.urls import digest
+from scrapy_stormlike.utils.urls import digest
 
 
 @pytest.fixture
@@ -52,7 +52,9 @@ def test_other_arguments_keep_their_names(settings):
 
 def test_a_crawl_whose_name_told_its_secrets_is_moved_whole(settings):
     former = f"bot/own,password=#{digest('hunter2')[:10]},pw=letmein"
-    row = Row(digest("a"), "h", "http://h/", Status.FETCHED, 5, "", {"a": ["b"]}, "{}", {"c": 1})
+    row = UrlRecord(
+        digest("a"), "h", "http://h/", Status.FETCHED, 5, "", {"a": ["b"]}, "{}", {"c": 1}
+    )
     with store(settings, former) as old:
         old.add([row])
         old.put_values({"cookies/x": [1]})

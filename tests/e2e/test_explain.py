@@ -6,11 +6,11 @@ from scrapy.settings import Settings
 
 from scrapy_stormlike import StormSpider
 from scrapy_stormlike.addon import configure
+from scrapy_stormlike.api.explaining.records import Explainer
+from scrapy_stormlike.api.explaining.wording import facts, summary
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.explaining.records import Explainer
-from scrapy_stormlike.explaining.wording import facts, summary
-from scrapy_stormlike.indexers import open_indexer
-from scrapy_stormlike.indexers.base import Ref
+from scrapy_stormlike.sinks.indexers import open_indexer
+from scrapy_stormlike.sinks.indexers.base import Ref
 from scrapy_stormlike.stores import open_store
 from tests.support.project import Project
 from tests.support.web import Reply, Web, page, redirect

@@ -14,7 +14,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from scrapy_stormlike.feeds import files
+from scrapy_stormlike.sinks.feeds import files
 from tests.support.feed_servers import ftp_server, s3_server
 from tests.support.project import wait_for
 from tests.support.sites import Gate
@@ -49,7 +49,7 @@ TIMED = {
 SPIDER = """
 import asyncio, json, os, zipfile
 from scrapy.exporters import BaseItemExporter
-from scrapy_stormlike.runtime import Runtime
+from scrapy_stormlike.core.runtime import Runtime
 
 class Workbook(BaseItemExporter):
     def __init__(self, file, **kwargs):
@@ -264,7 +264,8 @@ def test_a_continuous_crawl_empties_its_spools(project, site, tmp_path):
     names = ("out/add.jsonl", "out/add.csv.bz2", "out/id-%(batch_id)02d.json")
     feeds = {uri: FEEDS[uri] for uri in names} | TIMED
     project.write(
-        "bot/__init__.py", "from scrapy_stormlike.feeds import guard as g; g._TEND_EVERY = 0.1"
+        "bot/__init__.py",
+        "from scrapy_stormlike.sinks.feeds import guard as g; g._TEND_EVERY = 0.1",
     )
     out, remote = project.folder / "out", tmp_path / "remote"
 

@@ -103,13 +103,14 @@ def test_sitemaps_survive_a_delay_that_releases_the_host(project, web):
     rules = "Sitemap: /map.xml\nSitemap: /no.xml\nUser-agent: *\nDisallow: /no\nCrawl-delay: 2"
     site = web.site({"/robots.txt": rules, "/map.xml": sitemap()}, other=page())
     release_early = """
-from scrapy_stormlike.frontier import dispatch, supply
-supply._LONG_WAIT = 0.1
+from scrapy_stormlike.core.frontier import leases
+from scrapy_stormlike.core.frontier import dispatch
+leases._LONG_WAIT = 0.1
 hand_back = dispatch.Dispatcher.hand_back
 
-def report(self, ticket):
-    print([link.url for link in ticket.links])
-    hand_back(self, ticket)
+def report(self, visit):
+    print([link.url for link in visit.links])
+    hand_back(self, visit)
 
 dispatch.Dispatcher.hand_back = report
 """

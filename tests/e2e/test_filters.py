@@ -173,7 +173,7 @@ def test_an_excluded_archive_stops_being_fetched_until_the_rule_is_lifted(projec
 @pytest.mark.servers
 @pytest.mark.xdist_group("opensearch")
 def test_stormcrawlers_wrappers_reload_in_a_running_crawl(project, web, server):
-    from scrapy_stormlike.clients.elasticsearch import ElasticsearchClient
+    from scrapy_stormlike.stores.clients.elasticsearch import ElasticsearchClient
 
     def deny(path):
         return {"rules": [{"scope": "GLOBAL", "patterns": [f"DenyPath {path}"]}]}

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 import urllib3
 
-from scrapy_stormlike.indexers import open_indexer
+from scrapy_stormlike.sinks.indexers import open_indexer
 from tests.support.daemon import free_port
 from tests.support.project import wait_for
 from tests.support.servers import params
@@ -149,7 +149,7 @@ SLOW_INDEX = """
 import asyncio
 import time
 from pathlib import Path
-from scrapy_stormlike.indexers.sqlite import SqliteIndexer
+from scrapy_stormlike.sinks.indexers.sqlite import SqliteIndexer
 
 def write(self, entries, write=SqliteIndexer.write):
     while not Path("go").exists():

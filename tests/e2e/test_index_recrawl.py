@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from scrapy_stormlike.indexers import open_indexer
+from scrapy_stormlike.sinks.indexers import open_indexer
 from tests.support.web import Reply, page, redirect
 
 HOUR = timedelta(hours=1)

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from scrapy_stormlike.indexers import open_indexer
+from scrapy_stormlike.sinks.indexers import open_indexer
 from tests.parsing.helpers import pdf
 from tests.support.chromium import chromium, scripted  # noqa: F401
 from tests.support.web import Reply, page
@@ -237,7 +237,7 @@ def test_more_items_than_can_be_tracked_are_a_failure(project, site):
 def test_a_rendering_that_is_cut_short_is_a_failure(project, site):
     project.spiders(
         SPIDERS.format(url=site.url())
-        + "from scrapy_stormlike.browser import rendering\nrendering._MOST_REQUESTS = 2"
+        + "from scrapy_stormlike.fetching.browser import rendering\nrendering._MOST_REQUESTS = 2"
     )
     site.pages |= {"/": page("/app"), "/app": scripted("for (n of '123') fetch('/data?' + n)")}
     crawl(project, STORMLIKE_BROWSER_URLS=["/app"])

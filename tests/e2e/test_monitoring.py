@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from scrapy_stormlike.metrics.history import read_history
+from scrapy_stormlike.sinks.metrics.history import read_history
 from scrapy_stormlike.stores import open_store
 from tests.support.archives import missing
 from tests.support.daemon import MissingProgram, Server, find_program, free_port

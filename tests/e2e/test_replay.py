@@ -8,7 +8,7 @@ from io import BytesIO
 
 from warcio.warcwriter import WARCWriter
 
-from scrapy_stormlike.indexers import open_indexer
+from scrapy_stormlike.sinks.indexers import open_indexer
 from tests.support.web import Reply, page, redirect
 
 ENGLISH = "The quick brown fox jumps over the lazy dog, and then it runs into the dark forest. "

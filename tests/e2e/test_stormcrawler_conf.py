@@ -122,7 +122,7 @@ def test_a_crawl_obeys_the_files_and_reports_the_rest_once(project, web):
 
 @pytest.mark.parametrize("name", params("opensearch"))
 def test_stormcrawlers_own_status_index_is_left_alone(project, web, server, name):
-    from scrapy_stormlike.clients.elasticsearch import ElasticsearchClient
+    from scrapy_stormlike.stores.clients.elasticsearch import ElasticsearchClient
 
     url = server(name).url()
     address, _, theirs = url.partition("+")[2].rpartition("/")

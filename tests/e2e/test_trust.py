@@ -4,11 +4,11 @@ import ssl
 
 import trustme
 
-from scrapy_stormlike.frontier.seeding import SeedHosts
-from scrapy_stormlike.model import Row
+from scrapy_stormlike.core.frontier.seeding import SeedHosts
+from scrapy_stormlike.model import UrlRecord
 from scrapy_stormlike.stores import open_store
-from scrapy_stormlike.urls import url_key
-from scrapy_stormlike.urls.redaction import SECRETS
+from scrapy_stormlike.utils.urls import url_key
+from scrapy_stormlike.utils.urls.redaction import SECRETS
 from tests.support.fetching import FAKE_DNS, probe, sent, step
 from tests.support.web import page, redirect
 
@@ -51,8 +51,8 @@ def test_a_private_seed_opens_no_other_port(project, web):
 def test_a_scope_that_was_stored_as_hosts_gets_its_origins_and_secrets_from_the_rows(tmp_path):
     seed, link = "http://10.0.0.1:8080/?api_key=Tz6hb2Nc8v", "http://10.0.0.1:9200/"
     with open_store(f"sqlite:///{tmp_path}/status.db", "old", {}) as store:
-        store.add([Row(url_key(seed), "10.0.0.1", seed, private={"seed": True})])
-        store.add([Row(url_key(link), "10.0.0.1", link)])
+        store.add([UrlRecord(url_key(seed), "10.0.0.1", seed, private={"seed": True})])
+        store.add([UrlRecord(url_key(link), "10.0.0.1", link)])
         store.put_values({"scope/a": ["10.0.0.1"], "scope": "a"})
         for _ in range(2):
             seeds = SeedHosts()

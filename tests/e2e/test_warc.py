@@ -6,7 +6,7 @@ import re
 import threading
 import time
 
-from scrapy_stormlike.warc.records import now
+from scrapy_stormlike.sinks.warc.records import now
 from tests.support import archives
 from tests.support.project import wait_for
 from tests.support.pywb import pywb, wayback  # noqa: F401

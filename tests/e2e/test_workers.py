@@ -8,9 +8,9 @@ from contextlib import contextmanager
 
 import pytest
 
+from scrapy_stormlike.core.frontier.records import read_run
+from scrapy_stormlike.core.frontier.runs import latest_rows_name
 from scrapy_stormlike.errors import Unavailable
-from scrapy_stormlike.frontier.records import read_run
-from scrapy_stormlike.frontier.runs import latest_rows_name
 from scrapy_stormlike.model import Status
 from scrapy_stormlike.stores import open_store
 from scrapy_stormlike.stores.base import Window

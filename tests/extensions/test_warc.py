@@ -8,7 +8,7 @@ import ssl
 import pytest
 import trustme
 
-from scrapy_stormlike.warc.records import digest
+from scrapy_stormlike.sinks.warc.records import digest
 from tests.support import archives
 from tests.support.project import ADDON, wait_for
 from tests.support.proxies import http_proxy

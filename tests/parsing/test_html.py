@@ -6,7 +6,7 @@ from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.model import Outlink
 from scrapy_stormlike.parsing import nesting
 from scrapy_stormlike.parsing.links import Resolver
-from scrapy_stormlike.urls import resolve
+from scrapy_stormlike.utils.urls import resolve
 from tests.parsing.helpers import urls
 
 

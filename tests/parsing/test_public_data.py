@@ -3,7 +3,7 @@ from datetime import datetime
 
 from scrapy_stormlike.parsing.charset import charset_of, decode
 from scrapy_stormlike.parsing.language import detect
-from scrapy_stormlike.urls import normalize
+from scrapy_stormlike.utils.urls import normalize
 from tests.parsing.helpers import samples, urls
 
 SUPERSETS = {"shift_jis": "cp932", "tis-620": "cp874", "tis_620": "cp874"}

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 
-from scrapy_stormlike.indexers import open_indexer
+from scrapy_stormlike.sinks.indexers import open_indexer
 from scrapy_stormlike.stores.formats import CURRENT, Format
 from tests.released.shop import CRAWLS, PAGES, PRODUCTS, RECRAWL, ROOT, STUCK
 from tests.support import archives

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from scrapy_stormlike.urls import url_key
+from scrapy_stormlike.utils.urls import url_key
 from tests.released.make import DATA, FINGERPRINTERS, URLS, row_keys
 
 

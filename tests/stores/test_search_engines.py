@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scrapy_stormlike.clients.solr import SolrClient
 from scrapy_stormlike.errors import ConfigError, StorageError, Unavailable
 from scrapy_stormlike.model import Status
 from scrapy_stormlike.stores import open_store
 from scrapy_stormlike.stores.base import Window
+from scrapy_stormlike.stores.clients.solr import SolrClient
 from scrapy_stormlike.stores.search import clock, queues
 from scrapy_stormlike.stores.search.index import unword, word
 from tests.contract.stores import FAR, HOUR, change, claim, in_order, keys, names, row, wait_for

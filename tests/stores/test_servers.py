@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 import pytest
 import redis
 
-from scrapy_stormlike.clients import sql_mysql, sql_postgresql
-from scrapy_stormlike.clients.sql import connect
 from scrapy_stormlike.errors import ConfigError, StorageError, Unavailable
 from scrapy_stormlike.stores import open_store
+from scrapy_stormlike.stores.clients import sql_mysql, sql_postgresql
+from scrapy_stormlike.stores.clients.sql import connect
 from scrapy_stormlike.stores.redis import store as redis_store
 from scrapy_stormlike.stores.sql.counts import CountTable
 from tests.contract.stores import HOUR, claim, keys, row, wait_for

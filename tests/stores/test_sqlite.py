@@ -9,19 +9,19 @@ from pathlib import Path
 
 import pytest
 
-from scrapy_stormlike.clients import sqlite
 from scrapy_stormlike.errors import ConfigError, StorageError, Unavailable
 from scrapy_stormlike.model import Status
 from scrapy_stormlike.stores import open_store
 from scrapy_stormlike.stores.base import Window
+from scrapy_stormlike.stores.clients import sqlite
 from scrapy_stormlike.stores.sql import hosts
 from scrapy_stormlike.stores.sql import store as store_module
 from tests.contract.stores import HOUR, change, claim, keys, row
 
 PRELUDE = """
 import os, sys
-from scrapy_stormlike.clients import sqlite
-from scrapy_stormlike.model import Row
+from scrapy_stormlike.stores.clients import sqlite
+from scrapy_stormlike.model import UrlRecord
 from scrapy_stormlike.stores import open_store, sql
 url = "sqlite:///" + sys.argv[1]
 """
@@ -54,7 +54,7 @@ def test_processes_open_a_new_file_at_once(path):
 print(flush=True)
 sys.stdin.read()
 for n in range(8):
-    open_store(url + str(n), "crawl", {}).add([Row(sys.argv[2] * 32, "host", "url")])
+    open_store(url + str(n), "crawl", {}).add([UrlRecord(sys.argv[2] * 32, "host", "url")])
 """
     processes = [start(script, path, number) for number in range(4)]
     for process in processes:
@@ -73,7 +73,7 @@ def test_a_kill_leaves_rows_and_counts_in_step(store, path):
     script = """
 store = open_store(url, "crawl", {})
 for n in range(0, 10**7, 500):
-    store.add([Row(f"{i:032x}", f"h{i % 7}", "url", due=-1) for i in range(n, n + 500)])
+    store.add([UrlRecord(f"{i:032x}", f"h{i % 7}", "url", due=-1) for i in range(n, n + 500)])
     print(n + 500, flush=True)
 """
     with start(script, path) as process:

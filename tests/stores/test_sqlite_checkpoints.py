@@ -3,7 +3,7 @@
 import sqlite3
 from contextlib import closing
 
-from scrapy_stormlike.clients import sql
+from scrapy_stormlike.stores.clients import sql
 
 
 def test_nobody_can_write_during_a_checkpoint_and_the_log_stays_small(tmp_path):

@@ -11,9 +11,9 @@ from scrapy.settings import Settings, default_settings
 
 from scrapy_stormlike import StormSpider
 from scrapy_stormlike.addon import configure
-from scrapy_stormlike.clients.endpoint import Endpoint
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.settings import declared
+from scrapy_stormlike.stores.clients.endpoint import Endpoint
 from scrapy_stormlike.stormcrawler.idle_keys import IDLE
 from scrapy_stormlike.stormcrawler.keys import RULES
 from scrapy_stormlike.stormcrawler.rules import expand

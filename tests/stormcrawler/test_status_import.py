@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scrapy_stormlike.model import Status
 from scrapy_stormlike.stormcrawler.status_import import to_row, was_seed
 from scrapy_stormlike.stormcrawler.status_sources import Record, split_metadata
-from scrapy_stormlike.urls import url_key
+from scrapy_stormlike.utils.urls import url_key
 
 URL = "https://a.example/"
 

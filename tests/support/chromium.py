@@ -13,8 +13,8 @@ def chromium():
     """The program's path."""
     if find_spec("scrapy_playwright") is None:
         missing("the browser extra is not installed")
-    from scrapy_stormlike.browser.pool import find_chromium
     from scrapy_stormlike.errors import ConfigError
+    from scrapy_stormlike.fetching.browser.pool import find_chromium
 
     try:
         return find_chromium(None)

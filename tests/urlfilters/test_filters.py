@@ -16,7 +16,7 @@ from scrapy_stormlike.urlfilters import (
     RegexNormalizer,
     Rejection,
 )
-from scrapy_stormlike.urls import normalize
+from scrapy_stormlike.utils.urls import normalize
 from tests.support.data import data_folder, expectations
 
 E = "http://example.org"

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
-from scrapy_stormlike import limits
+from scrapy_stormlike.core import limits
 from scrapy_stormlike.errors import ParseError
 from scrapy_stormlike.model import Cut
 from scrapy_stormlike.parsing import mime

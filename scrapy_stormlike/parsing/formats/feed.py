@@ -9,7 +9,7 @@ from typing import Any
 
 import feedparser
 
-from scrapy_stormlike import limits
+from scrapy_stormlike.core import limits
 from scrapy_stormlike.errors import StormlikeError
 from scrapy_stormlike.model import Cut
 from scrapy_stormlike.parsing.dates import epoch_ms

@@ -6,12 +6,16 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from importlib.resources import files
 from typing import Any, Literal
 
-from scrapy_stormlike.batching import batches
-from scrapy_stormlike.clients.redis import check_durability, check_version, connect, translated
 from scrapy_stormlike.errors import StorageError
-from scrapy_stormlike.model import Row, Status
+from scrapy_stormlike.model import Status, UrlRecord
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.stores.base import Host, Lease, Store, Summary, Value, Window
+from scrapy_stormlike.stores.clients.redis import (
+    check_durability,
+    check_version,
+    connect,
+    translated,
+)
 from scrapy_stormlike.stores.encoding import (
     decode,
     encode,
@@ -21,7 +25,8 @@ from scrapy_stormlike.stores.encoding import (
     unescape,
 )
 from scrapy_stormlike.stores.formats import FORMAT, Format
-from scrapy_stormlike.urls import digest, redact
+from scrapy_stormlike.utils.batching import batches
+from scrapy_stormlike.utils.urls import digest, redact
 
 _FORMAT_KEY = "stormlike:format"
 _MIGRATED_KEY = "stormlike:migrated"
@@ -77,13 +82,13 @@ class RedisStore(Store):
     def now(self) -> int:
         return int(self._run("now"))
 
-    def add(self, rows: Sequence[Row]) -> set[str]:
+    def add(self, rows: Sequence[UrlRecord]) -> set[str]:
         return {key for batch in batches(rows, _BATCH) for key in self._run("add", _lines(batch))}
 
-    def get(self, keys: Collection[str]) -> dict[str, Row]:
+    def get(self, keys: Collection[str]) -> dict[str, UrlRecord]:
         return {row.key: row for row in self._rows(keys)}
 
-    def update(self, rows: Sequence[Row]) -> set[str]:
+    def update(self, rows: Sequence[UrlRecord]) -> set[str]:
         return {
             key
             for batch in batches(rows, _BATCH)
@@ -94,13 +99,13 @@ class RedisStore(Store):
         for batch in batches(keys, _BATCH):
             self._run("delete", batch)
 
-    def scan(self, *, status: Status | None = None, host: str | None = None) -> Iterator[Row]:
+    def scan(self, *, status: Status | None = None, host: str | None = None) -> Iterator[UrlRecord]:
         keys: Any = False if host is None else self._run("keys_of", escape(host), _SMALL_HOST)
         for row in self._rows(self._keys() if keys is False else keys):
             if status in {None, row.status} and host in {None, row.host}:
                 yield row
 
-    def read(self, windows: Sequence[Window]) -> list[list[Row]]:
+    def read(self, windows: Sequence[Window]) -> list[list[UrlRecord]]:
         return [
             [_row(line) for line in lines]
             for batch in batches(windows, 100)
@@ -204,7 +209,7 @@ class RedisStore(Store):
             keys, shard = self._run("keys", shard)
             yield from keys
 
-    def _rows(self, keys: Iterable[str]) -> Iterator[Row]:
+    def _rows(self, keys: Iterable[str]) -> Iterator[UrlRecord]:
         for batch in batches(keys, _BATCH):
             yield from map(_row, self._run("get", batch))
 
@@ -237,7 +242,7 @@ def _pairs(flat: Iterable[str]) -> dict[str, str]:
     return dict(zip(items, items, strict=True))
 
 
-def _lines(rows: Sequence[Row]) -> list[str]:
+def _lines(rows: Sequence[UrlRecord]) -> list[str]:
     version = new_version()
     return [
         f"{row.key}\t{version:x}\t{row.status.value}\t{'' if row.due is None else row.due}\t"
@@ -248,10 +253,10 @@ def _lines(rows: Sequence[Row]) -> list[str]:
     ]
 
 
-def _row(line: str) -> Row:
+def _row(line: str) -> UrlRecord:
     key, version, status, due, host, cause, content = line.split("\t")
     url, metadata, request, private = decode(content)
-    return Row(
+    return UrlRecord(
         key,
         unescape(host),
         url,

@@ -10,7 +10,7 @@ from typing import Any
 from scrapy_stormlike.stores.base import Lease
 from scrapy_stormlike.stores.search.index import PAGE, Hit, Index, Query, Write, encode
 from scrapy_stormlike.stores.search.queues import Queues
-from scrapy_stormlike.urls import digest
+from scrapy_stormlike.utils.urls import digest
 
 _ALWAYS = -(2**53)
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, unquote
 
-from scrapy_stormlike.clients.endpoint import OutOfReach
 from scrapy_stormlike.errors import StorageError, Unavailable
+from scrapy_stormlike.stores.clients.endpoint import OutOfReach
 from scrapy_stormlike.stores.formats import Format
 
 T = TypeVar("T")

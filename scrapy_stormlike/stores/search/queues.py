@@ -10,9 +10,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from scrapy_stormlike.batching import batches
 from scrapy_stormlike.stores.base import Window
 from scrapy_stormlike.stores.search.index import MOST_HEADS, Hit, Index, Query
+from scrapy_stormlike.utils.batching import batches
 
 _ORDER = ("due", "id")
 _NEVER = 2**62

@@ -9,8 +9,7 @@ import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, Literal
 
-from scrapy_stormlike.batching import batches
-from scrapy_stormlike.model import Row, Status
+from scrapy_stormlike.model import Status, UrlRecord
 from scrapy_stormlike.settings.connections import SERVER_CLOCK_MARGIN
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.stores.base import Host, Lease, Store, Summary, Value, Window
@@ -28,7 +27,8 @@ from scrapy_stormlike.stores.search.index import (
     word,
 )
 from scrapy_stormlike.stores.search.queues import Queues
-from scrapy_stormlike.urls import digest
+from scrapy_stormlike.utils.batching import batches
+from scrapy_stormlike.utils.urls import digest
 
 # Engines limit the length of a term, and more so that of a bound.
 _INDEXED_CAUSE = 2000
@@ -56,7 +56,7 @@ class SearchStore(Store):
     def now(self) -> int:
         return self._clock.now()
 
-    def add(self, rows: Sequence[Row]) -> set[str]:
+    def add(self, rows: Sequence[UrlRecord]) -> set[str]:
         known: set[str] = set()
         for page in batches(rows):
             stored = self.get([row.key for row in page])
@@ -64,13 +64,15 @@ class SearchStore(Store):
             known |= stored.keys() | self._write(new, [None] * len(new), stored.values())
         return known
 
-    def update(self, rows: Sequence[Row]) -> set[str]:
+    def update(self, rows: Sequence[UrlRecord]) -> set[str]:
         refused = {row.key for row in rows if row.version is None}
         for page in batches(row for row in rows if row.version is not None):
             refused |= self._write(page, [row.version for row in page])
         return refused
 
-    def _write(self, rows: list[Row], versions: list[Any], known: Iterable[Row] = ()) -> set[str]:
+    def _write(
+        self, rows: list[UrlRecord], versions: list[Any], known: Iterable[UrlRecord] = ()
+    ) -> set[str]:
         queues = {host: self._hosts.id(host) for host in {row.host for row in rows}}
         writes = [
             Write(self._crawl + row.key, _data(row), self._fields(row, queues[row.host]), version)
@@ -92,7 +94,7 @@ class SearchStore(Store):
             self._index.put([self._name_tag])
         return self._index.put(writes)
 
-    def _fields(self, row: Row, queue: str) -> dict[str, Any]:
+    def _fields(self, row: UrlRecord, queue: str) -> dict[str, Any]:
         return {
             **self._rows,
             "queue": queue,
@@ -101,9 +103,9 @@ class SearchStore(Store):
             "due": row.due,
         }
 
-    def _row(self, hit: Hit) -> Row:
+    def _row(self, hit: Hit) -> UrlRecord:
         host, url, status, *rest = json.loads(hit.data)
-        row = Row(hit.id.removeprefix(self._crawl), host, url, Status(status), *rest)
+        row = UrlRecord(hit.id.removeprefix(self._crawl), host, url, Status(status), *rest)
         row.version = hit.version
         return row
 
@@ -111,14 +113,14 @@ class SearchStore(Store):
         """They sort as the keys do."""
         return [self._crawl + key for key in keys]
 
-    def get(self, keys: Collection[str]) -> dict[str, Row]:
+    def get(self, keys: Collection[str]) -> dict[str, UrlRecord]:
         rows = map(self._row, self._index.get(self._row_ids(keys)).values())
         return {row.key: row for row in rows}
 
     def delete(self, keys: Collection[str]) -> None:
         self._index.delete(self._row_ids(keys))
 
-    def scan(self, *, status: Status | None = None, host: str | None = None) -> Iterator[Row]:
+    def scan(self, *, status: Status | None = None, host: str | None = None) -> Iterator[UrlRecord]:
         equal = dict(self._rows)
         if status is not None:
             equal["status"] = status
@@ -128,7 +130,7 @@ class SearchStore(Store):
         for hits in self._index.find(Query(equal)):
             yield from map(self._row, hits)
 
-    def read(self, windows: Sequence[Window]) -> list[list[Row]]:
+    def read(self, windows: Sequence[Window]) -> list[list[UrlRecord]]:
         if not windows:
             return []
         by_id = [
@@ -280,7 +282,7 @@ class SearchStore(Store):
         self._index.close()
 
 
-def _data(row: Row) -> str:
+def _data(row: UrlRecord) -> str:
     return encode(
         [row.host, row.url, row.status, row.due, row.cause, row.metadata, row.request, row.private]
     )

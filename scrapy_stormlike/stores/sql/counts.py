@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 
-from scrapy_stormlike.clients.sql import Database
 from scrapy_stormlike.model import Status
 from scrapy_stormlike.stores.base import Summary
+from scrapy_stormlike.stores.clients.sql import Database
 from scrapy_stormlike.stores.encoding import unescape
 from scrapy_stormlike.stores.sql.schema import NEVER, hash64
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from scrapy_stormlike.clients.sql import Database
 from scrapy_stormlike.errors import StorageError
+from scrapy_stormlike.stores.clients.sql import Database
 from scrapy_stormlike.stores.encoding import escape, unescape
 from scrapy_stormlike.stores.sql.schema import hash64
 

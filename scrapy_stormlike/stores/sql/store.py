@@ -12,11 +12,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, Literal, TypeVar
 
-from scrapy_stormlike.batching import batches
-from scrapy_stormlike.clients.sql import connect
-from scrapy_stormlike.model import Row, Status
+from scrapy_stormlike.model import Status, UrlRecord
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.stores.base import Host, Lease, Store, Summary, Value, Window
+from scrapy_stormlike.stores.clients.sql import connect
 from scrapy_stormlike.stores.encoding import escape
 from scrapy_stormlike.stores.formats import Format
 from scrapy_stormlike.stores.sql.counts import CountTable
@@ -25,6 +24,7 @@ from scrapy_stormlike.stores.sql.hosts import HostRecord, HostTable
 from scrapy_stormlike.stores.sql.schema import NEVER, prepare, read_format, write_format
 from scrapy_stormlike.stores.sql.urls import Entry, UrlTable
 from scrapy_stormlike.stores.sql.values import ValueTable
+from scrapy_stormlike.utils.batching import batches
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -60,7 +60,7 @@ class SqlStore(Store):
     def now(self) -> int:
         return self._db.now()
 
-    def add(self, rows: Sequence[Row]) -> set[str]:
+    def add(self, rows: Sequence[UrlRecord]) -> set[str]:
         known: set[str] = set()
         for batch in batches(rows, _ROWS_A_QUERY):
             names = {row.host for row in batch}
@@ -69,22 +69,22 @@ class SqlStore(Store):
             known |= self._db.transaction(partial(self._add, batch, names))
         return known
 
-    def _add(self, rows: list[Row], names: set[str]) -> set[str]:
+    def _add(self, rows: list[UrlRecord], names: set[str]) -> set[str]:
         hosts = self._hosts.lock_named(names)
         known = self._urls.known(row.key for row in rows)
         if new := [row for row in rows if row.key not in known]:
             self._account(hosts.values(), self._urls.write(new, hosts, replace=False), [])
         return known
 
-    def get(self, keys: Collection[str]) -> dict[str, Row]:
+    def get(self, keys: Collection[str]) -> dict[str, UrlRecord]:
         return {
             row.key: row for batch in batches(keys, _ROWS_A_QUERY) for row in self._urls.get(batch)
         }
 
-    def update(self, rows: Sequence[Row]) -> set[str]:
+    def update(self, rows: Sequence[UrlRecord]) -> set[str]:
         return set(self._in_batches(self._update, rows))
 
-    def _update(self, rows: list[Row]) -> set[str]:
+    def _update(self, rows: list[UrlRecord]) -> set[str]:
         hosts = self._hosts.lock_named({row.host for row in rows})
         stored = self._urls.entries(row.key for row in rows)
         current = {
@@ -135,7 +135,7 @@ class SqlStore(Store):
         self._hosts.save(changed)
         self._counts.change((*kind, n) for kind, n in totals.items())
 
-    def scan(self, *, status: Status | None = None, host: str | None = None) -> Iterator[Row]:
+    def scan(self, *, status: Status | None = None, host: str | None = None) -> Iterator[UrlRecord]:
         if host is None:
             yield from self._urls.scan(status, None)
             return
@@ -147,7 +147,7 @@ class SqlStore(Store):
             for keys in batches(self._urls.keys_of(record.id)):
                 yield from (row for row in self._urls.get(keys) if status in {None, row.status})
 
-    def read(self, windows: Sequence[Window]) -> list[list[Row]]:
+    def read(self, windows: Sequence[Window]) -> list[list[UrlRecord]]:
         return [
             rows
             for batch in batches(windows, _WINDOWS_A_QUERY)

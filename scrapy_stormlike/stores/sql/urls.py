@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from scrapy_stormlike.clients.sql import Database
-from scrapy_stormlike.model import Row, Status
+from scrapy_stormlike.model import Status, UrlRecord
 from scrapy_stormlike.stores.base import Window
+from scrapy_stormlike.stores.clients.sql import Database
 from scrapy_stormlike.stores.encoding import (
     decode,
     encode,
@@ -57,7 +57,7 @@ class UrlTable:
         return set(self._keys("crawl = ? AND id IN ?", self._crawl, _ids(keys)))
 
     def write(
-        self, rows: Sequence[Row], hosts: Mapping[str, HostRecord], *, replace: bool
+        self, rows: Sequence[UrlRecord], hosts: Mapping[str, HostRecord], *, replace: bool
     ) -> list[tuple[int, str, str, int]]:
         """Store the rows, and return their entries."""
         crawl, version = self._crawl, new_version()
@@ -88,7 +88,7 @@ class UrlTable:
             "DELETE FROM stormlike_urls WHERE crawl = ? AND id IN ?", self._crawl, _ids(keys)
         )
 
-    def get(self, keys: Iterable[str]) -> list[Row]:
+    def get(self, keys: Iterable[str]) -> list[UrlRecord]:
         return self._rows("id IN ?", _ids(keys))
 
     def keys_of(self, host: int) -> list[str]:
@@ -97,7 +97,7 @@ class UrlTable:
     def first_keys(self) -> list[str]:
         return self._keys("crawl = ? ORDER BY id LIMIT 2500", self._crawl)
 
-    def scan(self, status: Status | None, host: int | None) -> Iterator[Row]:
+    def scan(self, status: Status | None, host: int | None) -> Iterator[UrlRecord]:
         """Walk the keys a stretch at a time, so that a rare match makes no statement long."""
         # The sum keeps the planner off the index of queues.
         wanted = {"status": status and _NAMES[status], "host + 0": host}
@@ -114,7 +114,7 @@ class UrlTable:
             yield from self._rows(where, start, end, *filters.values())
             start = end
 
-    def read(self, windows: Sequence[Window], hosts: Sequence[int]) -> list[list[Row]]:
+    def read(self, windows: Sequence[Window], hosts: Sequence[int]) -> list[list[UrlRecord]]:
         selects, params = [], []
         for number, (window, host) in enumerate(zip(windows, hosts, strict=True)):
             after, bounds = self._after(window.after)
@@ -126,7 +126,7 @@ class UrlTable:
         found = self._db.query_many(2 + len(_CONTENT), " UNION ALL ".join(selects), *params)
         found.sort(key=lambda record: (record[2], record[1]))
         skips = [set(window.skip) for window in windows]
-        results: list[list[Row]] = [[] for _ in windows]
+        results: list[list[UrlRecord]] = [[] for _ in windows]
         for number, *record in found:
             window, rows = windows[number], results[number]
             if len(rows) < window.limit and record[0] not in skips[number]:
@@ -146,7 +146,7 @@ class UrlTable:
         sql = f"SELECT {self._key} FROM stormlike_urls WHERE {where}"
         return [key for (key,) in self._db.query_many(1, sql, *params)]
 
-    def _rows(self, where: str, *params: Any) -> list[Row]:
+    def _rows(self, where: str, *params: Any) -> list[UrlRecord]:
         found = self._db.query_many(
             2 + len(_CONTENT),
             f"SELECT {_HOST_NAME}, {self._row} FROM stormlike_urls u WHERE crawl = ? AND {where}",
@@ -155,7 +155,7 @@ class UrlTable:
         return [_row(unescape(host), record) for host, *record in found]
 
 
-def _encode_private(rows: Iterable[Row]) -> Iterator[str]:
+def _encode_private(rows: Iterable[UrlRecord]) -> Iterator[str]:
     """Rows that were found together mostly have the same."""
     last: dict[str, Any] = {}
     text = "{}"
@@ -169,9 +169,9 @@ def _ids(keys: Iterable[str]) -> list[bytes]:
     return sorted(map(bytes.fromhex, keys))
 
 
-def _row(host: str, record: Sequence[Any]) -> Row:
+def _row(host: str, record: Sequence[Any]) -> UrlRecord:
     key, due, version, status, cause, url, metadata, request, private = record
-    return Row(
+    return UrlRecord(
         key,
         host,
         unescape(url),

@@ -6,10 +6,10 @@ from collections.abc import Collection
 from hashlib import blake2b
 from typing import Any
 
-from scrapy_stormlike.batching import batches
-from scrapy_stormlike.clients.sql import Conflict, Database
 from scrapy_stormlike.stores.base import Value
+from scrapy_stormlike.stores.clients.sql import Conflict, Database
 from scrapy_stormlike.stores.encoding import decode, encode, escape, new_version, unescape
+from scrapy_stormlike.utils.batching import batches
 
 _COLUMNS = ["crawl", "id", "version", "name", "data"]
 _HEAD = 200

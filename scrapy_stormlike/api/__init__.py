@@ -1,0 +1,1 @@
+"""A stored crawl as people and programs see it, with no reactor."""

@@ -1,0 +1,220 @@
+"""What the rules, the status store and the index say of a URL. The site is never contacted."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from scrapy import Spider
+from scrapy.settings import Settings
+
+from scrapy_stormlike.api.overview import describe_host
+from scrapy_stormlike.api.transfer import next_fetch, shown_metadata
+from scrapy_stormlike.core.frontier.records import live_workers
+from scrapy_stormlike.core.frontier.seeding import SeedHosts, quick_queue_namer
+from scrapy_stormlike.core.limits import CUT_KEY
+from scrapy_stormlike.errors import ConfigError, StormlikeError
+from scrapy_stormlike.extensions.filterchains import current_url_filters
+from scrapy_stormlike.model import Outlink, Status, UrlRecord, first, flag, iso
+from scrapy_stormlike.settings.crawl import SCOPE
+from scrapy_stormlike.settings.indexing import INDEX_FILTER, INDEX_URL
+from scrapy_stormlike.sinks.indexers import open_indexer
+from scrapy_stormlike.sinks.indexers.base import Indexer, Ref
+from scrapy_stormlike.sinks.indexers.receipts import Receipt, look_up
+from scrapy_stormlike.spider import StormSpider
+from scrapy_stormlike.stores.base import Store
+from scrapy_stormlike.urlfilters import Rejection
+from scrapy_stormlike.urlfilters.outlinks import Outlinks
+from scrapy_stormlike.utils.urls import canonical, domain_of, host_of, normalize, redact, url_key
+from scrapy_stormlike.utils.urls.redaction import SECRETS
+
+_LONGEST_URL = 16_000
+_MOST_SCANNED = 20_000
+
+
+def web_url(text: str) -> str:
+    if len(text) > _LONGEST_URL:
+        raise ConfigError(f"That URL is longer than {_LONGEST_URL:,} characters.")
+    if (url := normalize(text.strip())) is None:
+        raise ConfigError(
+            f"{redact(text)!r:.200} is not a web URL. Give one that starts with http:// or https://."
+        )
+    return url
+
+
+class Explainer:
+    """It reads the rules and the scope as they are when it is made."""
+
+    def __init__(self, settings: Settings, spider: type[Spider], store: Store) -> None:
+        self._settings, self._store = settings.copy(), store
+        self._ready_made = issubclass(spider, StormSpider)
+        if not self._ready_made:
+            self._settings.set(SCOPE.full_name, "any", "cmdline")
+        self._seeds = SeedHosts()
+        self._seeds.refresh(store)
+        self._seeds.note(filter(None, map(host_of, _listed(spider, "start_urls"))))
+        self._chain = current_url_filters(settings, ready_made=self._ready_made)
+        allowed = _listed(spider, "allowed_domains")
+        self._outlinks = Outlinks(self._settings, self._chain, self._seeds, allowed)
+        self._queue_of = quick_queue_namer(settings)
+
+    def explain(self, given: str, linked_from: str | None = None) -> dict[str, Any]:
+        """Plain data. `linked_from` is a page that links to it, for the rules that need one."""
+        url = web_url(given)
+        verdict = self._judge(url, web_url(linked_from) if linked_from else None)
+        normalised = verdict if isinstance(verdict, str) else url
+        row = self._find([given.strip(), url, normalised])
+        rejection = verdict if isinstance(verdict, Rejection) else None
+        if row is not None:
+            # It was let in, so only the rules that are checked before each fetch still count.
+            is_seed = row.private.get("seed")
+            rejection = None if is_seed else self._chain.check_stored(row.url, row.metadata)
+        queue = row.host if row else self._queue_of(normalised)
+        now = self._store.now()
+        host = self._store.hosts([queue]).get(queue) if queue else None
+        report = {
+            "url": redact(given.strip()),
+            "normalised": redact(row.url if row else normalised),
+            "rejected": rejection and {"filter": rejection.filter, "rule": redact(rejection.rule)},
+            "stored": row is not None,
+            **_history(row, now),
+            "host": host and describe_host(host, now),
+            "workers": len(live_workers(self._store)),
+            "index": self._index(row, normalised),
+            "similar": [] if row else self._similar(normalised),
+        }
+        return report | {"robots": self._robots(row, report["host"])}
+
+    def _judge(self, url: str, source_url: str | None) -> str | Rejection:
+        source = self._find([source_url]) if source_url else None
+        rejections: list[Rejection] = []
+        self._chain.on_rejection = lambda url, rejection: rejections.append(rejection)
+        kept = self._outlinks.keep(
+            [Outlink(url)], source_url or self._nearest_seed(url), source.metadata if source else {}
+        )
+        return next((link.url for link in kept), None) or rejections[0]
+
+    def _nearest_seed(self, url: str) -> str:
+        """Stands in for the page that links to `url`. Its fragment keeps the two apart."""
+        host = host_of(url)
+        if host in self._seeds.hosts or not self._seeds.hosts:
+            return "/".join([*url.split("/", 3)[:3], "#seed"])
+        domain = domain_of(host)
+        nearest = min(self._seeds.hosts, key=lambda seed: (not seed.endswith(domain), seed))
+        return f"https://[{nearest}]/#seed" if ":" in nearest else f"https://{nearest}/#seed"
+
+    def _find(self, urls: list[str]) -> UrlRecord | None:
+        keys = [url_key(SECRETS.reveal(url)) for url in urls]
+        rows = self._store.get(set(keys))
+        if rows or self._ready_made or not (queue := self._queue_of(urls[-1])):
+            return next((rows[key] for key in keys if key in rows), None)
+        # An own spider's start requests, forms and the like have keys of their own.
+        wanted = set(map(canonical, urls))
+        scanned = islice(self._store.scan(host=queue), _MOST_SCANNED)
+        matches = (row for row in scanned if canonical(row.url) in wanted)
+        return max(matches, key=lambda row: row.private.get("at", 0), default=None)
+
+    def _similar(self, url: str) -> list[str]:
+        rows = self._store.get({url_key(variant) for variant in _variants(url)})
+        return sorted(redact(row.url) for row in rows.values())
+
+    def _robots(self, row: UrlRecord | None, host: dict[str, Any] | None) -> dict[str, Any]:
+        allowed, detail = None, "not known, since the URL has not been fetched"
+        if row is not None and row.cause == "robots.txt":
+            allowed, detail = False, "forbidden at the last visit"
+        elif not self._settings.getbool("ROBOTSTXT_OBEY"):
+            allowed, detail = True, "not consulted, since ROBOTSTXT_OBEY is off"
+        elif host and (host["paused"] or "").startswith("robots.txt unreachable"):
+            detail = "unreachable, so the host waits"
+        elif row is not None and "http" in row.private:
+            allowed, detail = True, "allowed at the last fetch"
+        return {"allowed": allowed, "detail": detail}
+
+    def _index(self, row: UrlRecord | None, url: str) -> dict[str, Any]:
+        indexed: bool | None = False
+        documents: dict[Ref, bool] = {}
+        if not (location := INDEX_URL(self._settings)):
+            reason = f"this crawl has no index ({INDEX_URL.full_name})"
+        else:
+            try:
+                with open_indexer(location, self._settings) as indexer:
+                    if indexer.readable:
+                        documents = _documents(indexer, row, url)
+                        indexed = any(documents.values())
+                        reason = self._index_reason(row, documents)
+                    else:
+                        indexed, reason = None, "this index cannot be asked"
+            except StormlikeError as error:
+                indexed, reason = None, f"the index did not answer: {error}"
+        keys = [redact(ref.key) for ref, is_there in documents.items() if is_there]
+        return {"indexed": indexed, "reason": reason, "documents": keys}
+
+    def _index_reason(self, row: UrlRecord | None, documents: dict[Ref, bool]) -> str:
+        if row is not None and Receipt.read(row.url, row.private).held:
+            return "the brake has stopped its deletion (see purge --held)"
+        if any(documents.values()):
+            return ""
+        if documents:
+            return "it was written, but the index no longer has it (requeue it)"
+        if row is None or row.status is Status.DISCOVERED:
+            return "it has not been fetched"
+        if row.cause == "robots.txt":
+            return "robots.txt forbids it"
+        if row.status is not Status.FETCHED:
+            return "it is a redirect" if row.status is Status.REDIRECTION else "its visit failed"
+        if flag(row.metadata, "isSitemap") or flag(row.metadata, "isFeed"):
+            return "sitemaps and feeds are only read for their links"
+        if "content" not in row.private:
+            return (
+                "it gave no document: its type is not parsed, the spider yields no item for it, a "
+                "pipeline dropped the item, or there was no index then"
+            )
+        if row.private["content"][-1] == "noindex":
+            return "the page says noindex"
+        if required := INDEX_FILTER(self._settings):
+            return f"it lacks {'='.join(required)}, which {INDEX_FILTER.full_name} asks for"
+        return f"{INDEX_FILTER.full_name} left it out, or there was no index then"
+
+
+def _listed(spider: type[Spider], name: str) -> list[str]:
+    """Nothing if it is a property, since the spider is never built."""
+    value = getattr(spider, name, None)
+    return list(map(str, value)) if isinstance(value, list | tuple | set | frozenset) else []
+
+
+def _documents(indexer: Indexer, row: UrlRecord | None, url: str) -> dict[Ref, bool]:
+    if row is not None and (documents := look_up(indexer, row)):
+        return documents
+    # Other pages may name it as their canonical URL, or StormCrawler may have written it.
+    ref = Ref("", row.url if row else url)
+    return {ref: True} if indexer.exists() and indexer.marks([ref]) else {}
+
+
+def _history(row: UrlRecord | None, now: int) -> dict[str, Any]:
+    metadata = shown_metadata(row.metadata) if row else {}
+    private = row.private if row else {}
+    path = metadata.get("url.path", [])
+    return {
+        "status": row and row.status,
+        "cause": row and row.cause,
+        "message": first(metadata, "error.message"),
+        "cut": private.get(CUT_KEY, {}).get("why", []),
+        "http_status": private.get("http"),
+        "redirects_to": first(metadata, "_redirTo"),
+        "seed": bool(private.get("seed")),
+        "found_on": path[-1] if path else None,
+        "path": path,
+        "last_fetch": iso(private["at"]) if "at" in private else None,
+        "next_fetch": row and next_fetch(row, now),
+        "due": row is not None and row.due is not None and row.due <= now,
+        "metadata": metadata,
+    }
+
+
+def _variants(url: str) -> Iterator[str]:
+    """The spellings that people take for the same page."""
+    rest = url.partition("://")[2].removeprefix("www.")
+    bare = rest.partition("?")[0].rstrip("/")
+    for start in ("http://", "https://", "http://www.", "https://www."):
+        yield from (start + ending for ending in (rest, bare, f"{bare}/"))

@@ -1,1 +1,0 @@
-"""What a batch run keeps on its machine."""

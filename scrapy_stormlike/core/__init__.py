@@ -1,0 +1,1 @@
+"""What is crawled and when: the frontier, its rules, and the seeds."""

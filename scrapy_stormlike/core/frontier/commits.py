@@ -1,0 +1,128 @@
+"""Group commit: flush the sinks, then store the outlinks, then the outcomes."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import logging
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from scrapy_stormlike.core.frontier.queues import ScheduledVisit
+from scrapy_stormlike.core.frontier.seeding import SeedHosts, name_queues
+from scrapy_stormlike.core.frontier.writes import overwrite, write_discoveries, write_outcomes
+from scrapy_stormlike.core.policy.transitions import Schedule, Transitions
+from scrapy_stormlike.errors import ConfigError, StorageError, Unavailable
+from scrapy_stormlike.model import UrlRecord
+from scrapy_stormlike.stores.base import Store
+
+logger = logging.getLogger(__name__)
+
+_REMINDER = 30.0
+
+
+@dataclass
+class Group:
+    """What one commit writes, and then what came of it."""
+
+    found: dict[str, UrlRecord] = field(default_factory=dict)
+    hosts: set[str] = field(default_factory=set)
+    """The queues of `found`."""
+    outranking: set[str] = field(default_factory=set)
+    """Those of them whose buffered rows should wait for one of `found`."""
+    forced: set[str] = field(default_factory=set)
+    """Keys of `found` that are to be fetched even if known and not due."""
+    in_memory: dict[str, ScheduledVisit] = field(default_factory=dict)
+    """Visits for rows of `found` whose request cannot be stored."""
+    finished: list[ScheduledVisit] = field(default_factory=list)
+    outcomes: list[tuple[UrlRecord, UrlRecord]] = field(default_factory=list)
+    parts: dict[str, UrlRecord] = field(default_factory=dict)
+    """Rows of sub-documents and failed files, which are recorded and never fetched."""
+    mended: set[str] = field(default_factory=set)
+    """Keys of files that arrived, and so no longer count as failed."""
+    values: dict[str, Any] = field(default_factory=dict)
+    """Stored first, so whoever finds the rows finds these too."""
+
+    added: list[UrlRecord] = field(default_factory=list)
+    changed: list[UrlRecord] = field(default_factory=list)
+    admitted: dict[str, UrlRecord] = field(default_factory=dict)
+    """The stored rows of those in memory that are no duplicates."""
+    not_due: dict[str, int] = field(default_factory=dict)
+    """For those that an earlier run fetched, when they may go again."""
+
+    def __bool__(self) -> bool:
+        return bool(self.found or self.finished or self.parts or self.values)
+
+    def write(
+        self,
+        store: Store,
+        transitions: Transitions,
+        schedule: Schedule,
+        seeds: SeedHosts,
+        owned: Collection[str],
+    ) -> None:
+        if self.values:
+            store.put_values(self.values)
+        name_queues([*self.found.values(), *self.parts.values()])
+        seeds.add(store, (row for row in self.found.values() if "seed" in row.private))
+        self.added, self.changed = write_discoveries(
+            store, self.found, transitions, schedule, self.forced
+        )
+        if self.in_memory:
+            written = {row.key for row in (*self.added, *self.changed)}
+            for key, row in store.get(self.in_memory).items():
+                if key in written:
+                    self.admitted[key] = row
+                elif "again" in row.private and row.private.get("run") != schedule.run:
+                    self.not_due[key] = row.private["again"]
+        overwrite(store, self.parts, lambda stored: "part" in stored.private)
+        if self.mended:
+            store.delete(self.mended)
+        write_outcomes(store, self.outcomes, owned)
+
+
+def outcome_of(
+    visit: ScheduledVisit, transitions: Transitions, schedule: Schedule, holder: str
+) -> UrlRecord:
+    """`holder` names this worker if its sinks may still hold the visit's items back."""
+    row = visit.row
+    if not visit.handed_back:
+        row = transitions.concluded(visit, schedule)
+        if holder:
+            row.private["worker"] = holder
+        return row
+    resume = {"resume": visit.private["resume"]} if "resume" in visit.private else {}
+    return replace(row, private=row.private | resume)
+
+
+async def flush(sinks: Collection[Callable[[], Any]], give_up: Callable[[], bool]) -> None:
+    """Call each sink until it has succeeded."""
+    for sink in sinks:
+        pause, reminded = 0.2, -_REMINDER
+        while True:
+            try:
+                if inspect.isawaitable(result := sink()):
+                    await result
+                break
+            except (StorageError, ConfigError):
+                raise
+            except Exception as error:
+                if give_up():
+                    raise Unavailable(f"{_name(sink)} failed: {error}") from error
+                # A sink that raises Unavailable has said so itself.
+                if not isinstance(error, Unavailable) and time.monotonic() - reminded > _REMINDER:
+                    reminded = time.monotonic()
+                    logger.warning(
+                        "%s failed, so the crawl waits and tries again: %s",
+                        _name(sink),
+                        error,
+                        exc_info=True,
+                    )
+                await asyncio.sleep(pause)
+                pause = min(2 * pause, 5.0)
+
+
+def _name(sink: Callable[[], Any]) -> str:
+    return str(getattr(sink, "__qualname__", sink))

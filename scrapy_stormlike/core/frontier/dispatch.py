@@ -1,0 +1,409 @@
+"""Which request goes next, and the life of its visit. No I/O happens here."""
+
+from __future__ import annotations
+
+import logging
+import math
+import time
+from bisect import insort
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Protocol
+
+from scrapy_stormlike.core.frontier.commits import Group
+from scrapy_stormlike.core.frontier.queues import HostQueue, ScheduledVisit, Turns
+from scrapy_stormlike.core.frontier.wakeup import Wakeup
+from scrapy_stormlike.core.policy.pacing import Pacer
+from scrapy_stormlike.core.policy.positions import LOWEST_PRIORITY
+from scrapy_stormlike.core.policy.transitions import OVER_BUDGET, Schedule
+from scrapy_stormlike.model import Status, UrlRecord
+
+logger = logging.getLogger(__name__)
+
+_WEIGHTY = ("seed", "lastmod")
+"""What makes a discovery worth more than a plain link to the same URL."""
+_COMMIT_VISITS = 70
+_COMMIT_ROWS = 2_000
+_MAX_UNSTORED_ROWS = 20_000
+
+
+class Stats(Protocol):
+    def inc_value(self, key: str, count: int = 1, start: int = 0) -> None: ...
+
+    def set_value(self, key: str, value: object) -> None: ...
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        pacer: Pacer,
+        schedule: Schedule,
+        stats: Stats,
+        wake: Callable[[], None],
+        *,
+        budget: int,
+        max_unstored: int,
+        concurrent_requests: float = math.inf,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.clock = clock
+        self.pacer = pacer
+        self.schedule = schedule
+        self.stats = stats
+        self.budget = budget
+        self.queues: dict[str, HostQueue] = {}
+        self.turns = Turns()
+        self.group = Group()
+        """What the next commit writes. `writing` is what the one under way does."""
+        self.writing = Group()
+        self.commit_wakeup = Wakeup()
+        self.lease_wakeup = Wakeup()
+        self.changed_queues: set[HostQueue] = set()
+        """Queues that may need a refill or a release."""
+        self.open_visits = 0
+        self.solo_visits = 0
+        """A solo worker's visits that are not finished."""
+        self.unleased: set[ScheduledVisit] = set()
+        """Those that have left its queue, until their outcomes are stored."""
+        self.dropped = 0
+        """Requests in memory that were handed back, and so are in no queue."""
+        self.downloading = 0
+        self.starting = True
+        """`start()` has not ended."""
+        self.paused = True
+        """No stored request goes yet, because a login may be about to be yielded."""
+        self.has_capacity = True
+        """The engine had room, and nothing was ready."""
+        self.skipped_until = math.inf
+        """When the first request in memory that was skipped as not due may go again."""
+        self.logins = 0
+        """Open visits that must be done before any other goes."""
+        self._concurrent_requests = concurrent_requests
+        self.wake = wake
+        self._max_unstored = max_unstored
+
+    def queue(self, name: str) -> HostQueue:
+        if (queue := self.queues.get(name)) is None:
+            queue = self.queues[name] = HostQueue(name, self.pacer.pace(name))
+        return queue
+
+    def uncommitted(self) -> int:
+        return len(self.group.finished) + len(self.writing.finished)
+
+    def is_full(self) -> bool:
+        rows = len(self.group.found) + len(self.writing.found)
+        return self.uncommitted() >= self._max_unstored or rows >= _MAX_UNSTORED_ROWS
+
+    def is_busy(self) -> bool:
+        visits = self.open_visits + self.solo_visits
+        return bool(self.starting or visits or self.group or self.writing)
+
+    def has_incoming(self, queue: HostQueue) -> bool:
+        """Whether discoveries that are not stored yet may be the queue's."""
+        names = (queue.name, "")
+        return not (self.group.hosts.isdisjoint(names) and self.writing.hosts.isdisjoint(names))
+
+    def discover(self, row: UrlRecord, *, force: bool = False) -> None:
+        group = self.group
+        if row.key in group.found and not force and row.private.keys().isdisjoint(_WEIGHTY):
+            return
+        queue = self.queues.get(row.host)
+        if queue is not None and queue.rows and self._goes_before(row, queue):
+            group.outranking.add(row.host)
+        group.found[row.key] = row
+        group.hosts.add(row.host)
+        if force:
+            group.forced.add(row.key)
+        if len(group.found) >= _COMMIT_ROWS:
+            self.commit_wakeup.notify()
+
+    def _goes_before(self, row: UrlRecord, queue: HostQueue) -> bool:
+        positions, due, head = self.schedule.positions, row.due or 0, queue.rows[0].due or 0
+        if not positions.is_current(head):
+            return False
+        # Where requests overlap, their exact order is not worth a commit for each page.
+        return due < head if queue.pace.concurrency == 1 else positions.outranks(due, head)
+
+    def discover_in_memory(self, visit: ScheduledVisit, *, force: bool = False) -> bool:
+        """Have the store say whether it is a duplicate, and hold its parent until it is done."""
+        key = visit.row.key
+        if key in self.group.found or key in self.writing.in_memory:
+            return False
+        queue = self.queues.get(visit.row.host)
+        if queue is not None and key in queue.open and not force:
+            return False
+        if visit.parent is not None:
+            visit.parent.children += 1
+        self.group.in_memory[key] = visit
+        self.discover(visit.row, force=force)
+        return True
+
+    def admit(self, visit: ScheduledVisit) -> None:
+        """Queue a visit whose request is in memory."""
+        queue = self.queue(visit.row.host)
+        if (earlier := queue.open.get(visit.row.key)) is not None:
+            # A redirect has led back to a visit that is held up by that very redirect.
+            earlier.handed_back = True
+            self._close(earlier)
+        self._open(queue, visit)
+        self.logins += visit.per_process
+        insort(queue.waiting, visit, key=lambda waiting: -waiting.priority)
+        self.touch(queue)
+        self.lease_wakeup.notify()
+
+    def lease_visits(self, queued: Iterable[ScheduledVisit]) -> None:
+        """Take over from a solo worker's queue. Its stored requests are due in the store."""
+        for visit in self.unleased:
+            visit.solo, queue = False, self.queue(visit.row.host)
+            queue.downloading += visit.downloading
+            self.downloading += visit.downloading
+            if visit.row.key not in queue.open:
+                self._open(queue, visit)
+        for visit in queued:
+            visit.solo = False
+            if visit.in_memory:
+                self.logins -= visit.per_process
+                self.admit(visit)
+        self.unleased, self.solo_visits = set(), 0
+
+    def touch(self, queue: HostQueue) -> None:
+        """Look at a queue again, since something about it has changed."""
+        self.changed_queues.add(queue)
+        if queue.lease is not None and not queue.closing:
+            self.turns.add(queue, max(self.clock(), queue.pace.next_time()))
+            self.wake()
+
+    def touch_all(self) -> None:
+        for queue in self.queues.values():
+            self.touch(queue)
+
+    def next(self) -> ScheduledVisit | None:
+        """A visit that may be sent now."""
+        if self.is_full():
+            self.commit_wakeup.notify()
+            return None
+        now = self.clock()
+        while (queue := self.turns.pop(now)) is not None:
+            if (
+                queue.closing
+                or not queue.holds_lease(now)
+                or not queue.has_room(self._concurrent_requests)
+            ):
+                continue
+            if (at := queue.pace.next_time()) > now:
+                self.turns.add(queue, at)
+            elif (visit := self._take(queue)) is not None:
+                assert queue.lease is not None
+                visit.lease, visit.approaching = queue.lease.epoch, True
+                queue.approaching += 1
+                queue.downloading += 1
+                self.downloading += 1
+                self.turns.add(queue, now)
+                return visit
+            elif self.has_incoming(queue) or queue.open:
+                self._hurry(queue)
+        if not self.has_capacity:
+            self.has_capacity = True
+            self.lease_wakeup.notify()
+        if self.group and not self.downloading and self.turns.next_time() is None:
+            self.commit_wakeup.notify()
+        return None
+
+    def _hurry(self, queue: HostQueue) -> None:
+        """The host's turn has come, and what it is to be sent may lie in the next commit."""
+        if self.has_incoming(queue) or not queue.downloading:
+            self.commit_wakeup.notify()
+
+    def _take(self, queue: HostQueue) -> ScheduledVisit | None:
+        waiting = next((t for t in queue.waiting if t.per_process or not self.logins), None)
+        if waiting is None or (waiting.retried and queue.retried_last):
+            queue.retried_last = False
+            if (visit := self._take_row(queue)) is not None or waiting is None:
+                return visit
+        queue.waiting.remove(waiting)
+        queue.retried_last = waiting.retried
+        return waiting
+
+    def _take_row(self, queue: HostQueue) -> ScheduledVisit | None:
+        while (row := self._next_row(queue)) is not None:
+            visit = ScheduledVisit.for_row(row)
+            visit.queued_at = queue.read_at
+            self._open(queue, visit)
+            if row.status is Status.DISCOVERED and self.budget:
+                if queue.admitted >= self.budget:
+                    self._cap(queue, visit)
+                    continue
+                queue.admitted += 1
+            queue.pace.heed(visit.metadata)
+            return visit
+        return None
+
+    def _next_row(self, queue: HostQueue) -> UrlRecord | None:
+        is_outranked = queue.name in self.group.outranking or queue.name in self.writing.outranking
+        if self.paused or self.logins or is_outranked:
+            return None
+        queue.recrawl_next = not queue.recrawl_next
+        use_recrawls = queue.recrawls and (queue.recrawl_next or not queue.rows)
+        rows = queue.recrawls if use_recrawls else queue.rows
+        if not queue.drained and len(rows) <= queue.batch // 2:
+            self.changed_queues.add(queue)
+            if len(rows) <= 1:
+                self.lease_wakeup.notify()
+        if not rows:
+            return None
+        schedule = self.schedule
+        if not (
+            queue.caught_up or schedule.continuous or schedule.positions.is_current(rows[0].due)
+        ):
+            if self.starting or self.has_incoming(queue) or queue.in_flight():
+                return None
+            queue.caught_up = True
+        return rows.popleft()
+
+    def _cap(self, queue: HostQueue, visit: ScheduledVisit) -> None:
+        assert queue.lease is not None
+        if not queue.lease.state.get("capped"):
+            queue.lease.state["capped"] = True
+            logger.info("%s has used its budget of %d pages.", queue.name, self.budget)
+        self.stats.inc_value("stormlike/budget/set_aside")
+        visit.row = replace(visit.row, due=None, cause=OVER_BUDGET)
+        self._store_unvisited(visit)
+
+    def note_approached(self, visit: ScheduledVisit, *, rerouted: bool) -> None:
+        """The request has passed the middlewares."""
+        queue = self.queues[visit.row.host]
+        queue.proven, queue.rerouted = True, rerouted
+        if rerouted:
+            self.touch(queue)
+
+    def note_sent(self, visit: ScheduledVisit) -> None:
+        queue = self.queues[visit.row.host]
+        queue.approaching -= visit.approaching
+        visit.approaching = False
+        if queue.has_room(self._concurrent_requests):
+            self.touch(queue)
+
+    def note_downloaded(self, visit: ScheduledVisit) -> None:
+        queue = self.queues[visit.row.host]
+        queue.approaching -= visit.approaching
+        visit.approaching = False
+        queue.downloading -= 1
+        self.downloading -= 1
+        self.touch(queue)
+        if queue.pace.unsaved:
+            self.lease_wakeup.notify()
+
+    def repeat(self, visit: ScheduledVisit, *, last: bool = False) -> None:
+        """Send the visit's request again, next or after all else of its host."""
+        queue = self.queues[visit.row.host]
+        if last and not visit.in_memory:
+            visit.row = replace(visit.row, due=self.schedule.positions.next(LOWEST_PRIORITY))
+            self.hand_back(visit)
+            return
+        (queue.waiting.append if last or visit.retried else queue.waiting.appendleft)(visit)
+        self.touch(queue)
+
+    def hand_back(self, visit: ScheduledVisit) -> None:
+        """Leave the visit's row due, for whoever holds the host next."""
+        if visit.row.status is Status.DISCOVERED and not (visit.in_memory or visit.solo):
+            self.queues[visit.row.host].admitted -= 1
+        self.dropped += visit.in_memory
+        ancestor = visit.parent
+        while ancestor is not None:
+            ancestor.handed_back, ancestor = True, ancestor.parent
+        self._store_unvisited(visit)
+
+    def give_up(self, visit: ScheduledVisit, cause: str) -> None:
+        """Drop a request in memory. The visits that led to it are repeated after a while."""
+        failed: ScheduledVisit | None = visit
+        while failed is not None:
+            failed.status, failed.cause = Status.FETCH_ERROR, cause
+            failed.private["again"] = 0
+            failed = failed.parent
+        self.finish(visit)
+
+    def _store_unvisited(self, visit: ScheduledVisit) -> None:
+        visit.handed_back = True
+        self.finish(visit)
+
+    def finish(self, visit: ScheduledVisit) -> None:
+        visit.finished = True
+        visit.request = visit.page = None
+        self.solo_visits -= visit.solo
+        if visit.per_process:
+            self.logins -= 1
+            if not self.logins:
+                self.touch_all()
+        self.settle(visit)
+        if len(self.group.finished) >= _COMMIT_VISITS:
+            self.commit_wakeup.notify()
+
+    def settle(self, visit: ScheduledVisit | None) -> None:
+        """Pass a visit on to the commit, if it is finished and nothing holds it back."""
+        while visit is not None and visit.finished and not visit.children:
+            family, visit.settled = [visit, *visit.settled], []
+            if visit.in_family and visit.parent is not None:
+                visit.parent.settled += family
+            else:
+                for member in family:
+                    member.handed_back |= visit.handed_back
+                self.group.finished += family
+            if (visit := visit.parent) is not None:
+                visit.children -= 1
+
+    def _open(self, queue: HostQueue, visit: ScheduledVisit) -> None:
+        queue.open[visit.row.key] = visit
+        self.open_visits += 1
+
+    def _close(self, visit: ScheduledVisit) -> None:
+        self.unleased.discard(visit)
+        queue = self.queues.get(visit.row.host)
+        if queue is not None and queue.open.get(visit.row.key) is visit:
+            del queue.open[visit.row.key]
+            self.open_visits -= 1
+            self.touch(queue)
+
+    def begin_commit(self) -> Group:
+        self.writing, self.group = self.group, Group()
+        return self.writing
+
+    def end_commit(self) -> bool:
+        """Take in what the commit wrote. Return whether it woke a host that we do not hold."""
+        group, self.writing = self.writing, Group()
+        for visit in group.finished:
+            self._close(visit)
+        woke_others = self._note_due_rows(group)
+        for name in self.queues if "" in group.hosts else group.hosts:
+            if (queue := self.queues.get(name)) is not None:
+                self.touch(queue)
+        for key, visit in group.in_memory.items():
+            if (row := group.admitted.get(key)) is not None:
+                visit.row, visit.private = row, dict(row.private)
+                self.admit(visit)
+                continue
+            if key in group.not_due:
+                self.stats.inc_value("stormlike/not_due")
+                self.skipped_until = min(self.skipped_until, group.not_due[key])
+            if visit.parent is not None:
+                visit.parent.children -= 1
+                self.settle(visit.parent)
+        return woke_others
+
+    def _note_due_rows(self, group: Group) -> bool:
+        woke_others = False
+        cutoff = self.schedule.cutoff()
+        handed_back = [after for before, after in group.outcomes if after.due == before.due]
+        for rows, known in ((group.added, False), (group.changed, True), (handed_back, False)):
+            for row in rows:
+                if row.due is None or row.due > cutoff:
+                    continue
+                queue = self.queues.get(row.host)
+                if queue is None or queue.lease is None:
+                    woke_others = True
+                    continue
+                if known or (queue.rows and row.due < (queue.rows[-1].due or 0)):
+                    queue.drop_buffers()
+                else:
+                    queue.note_change()
+                self.changed_queues.add(queue)
+        return woke_others

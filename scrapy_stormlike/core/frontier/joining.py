@@ -1,0 +1,118 @@
+"""How a worker gets into a run: by beginning it, resuming it, or joining others. These block."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+from scrapy_stormlike.core.frontier import cookies, records
+from scrapy_stormlike.core.frontier.records import Run, Worker
+from scrapy_stormlike.core.policy.positions import LAST_GENERATION, QUEUED
+from scrapy_stormlike.stores.base import Store
+from scrapy_stormlike.utils.batching import batches
+
+How = Literal["begin", "replay", "continue", "join"]
+
+
+class Entry(NamedTuple):
+    run: Run
+    how: How
+    stood_still: int = 0
+    """For how many milliseconds a resumed run had had no worker."""
+
+
+def _is_alone(run: Run, peers: list[Worker]) -> bool:
+    """A worker that is still joining, as we are, does not keep an old run going."""
+    return not any(peer.started or peer.name == run.joined_by for peer in peers)
+
+
+def _enter(
+    store: Store, me: Worker, ttl: int, decide: Callable[[Run, bool], Entry]
+) -> Entry | None:
+    """Return None while another worker is ending the run."""
+    entry = None
+
+    def join(run: Run) -> Run | None:
+        nonlocal entry
+        entry, peers = None, records.beat(store, me, ttl)
+        if run.ended is None and any(peer.name == run.ending for peer in peers):
+            return None
+        entry = decide(run, _is_alone(run, peers))
+        run = entry.run
+        run.joins, run.joined_by, run.joined_at = run.joins + 1, me.name, store.now()
+        run.stood_still += entry.stood_still
+        run.ending, run.report = "", None
+        return run
+
+    records.change_run(store, join)
+    return entry
+
+
+def _resumed(store: Store, run: Run, how: How) -> Entry:
+    return Entry(run, how, max(0, store.now() - records.last_active(store, run)))
+
+
+def join_incremental(
+    store: Store, me: Worker, ttl: int, *, continuous: bool, stale_after: float
+) -> Entry | None:
+    def decide(run: Run, alone: bool) -> Entry:
+        is_over = run.number == 0 or run.ended is not None
+        if not is_over and not alone:
+            return Entry(run, "join")
+        if is_over or run.continuous != continuous or run.schedule(store).old_enough(stale_after):
+            return Entry(_next_run(store, run, continuous), "begin")
+        return _resumed(store, run, "continue")
+
+    return _enter(store, me, ttl, decide)
+
+
+def _next_run(store: Store, last: Run, continuous: bool) -> Run:
+    records.clear_values(store, records.OF_THE_RUN)
+    if not (continuous and last.continuous):
+        cookies.end_sessions(store)
+    now = store.now()
+    summary = store.summary(now)
+    has_backlog = store.summary(QUEUED).due > 0
+    return Run(
+        number=last.number + 1,
+        started=now,
+        continuous=continuous,
+        generation=min(last.generation + 1, LAST_GENERATION) if has_backlog else 0,
+        skipped=0 if continuous else summary.scheduled,
+        next_due=summary.next_due,
+    )
+
+
+class RunIsOver(Exception):
+    """The batch run ended before this worker could join it."""
+
+
+def join_batch(
+    store: Store, me: Worker, ttl: int, *, number: int, replays: Callable[[Run], bool]
+) -> Entry | None:
+    """A worker that begins or replays a run has it to itself at first."""
+
+    def decide(run: Run, alone: bool) -> Entry:
+        if run.ended is not None:
+            raise RunIsOver
+        if run.number == 0:
+            return Entry(Run(number, store.now(), batch=True, solo=me.name), "begin")
+        if not alone:
+            return Entry(replace(run, continued=True), "join")
+        if run.rewinding or replays(run):
+            rewound = replace(run, solo=me.name, rewinding=True, continued=False, redone=[])
+            return _resumed(store, rewound, "replay")
+        return _resumed(store, replace(run, solo="", continued=True), "continue")
+
+    return _enter(store, me, ttl, decide)
+
+
+def rewind(store: Store, keep_alive: Callable[[], object]) -> None:
+    """Forget what a run has done, but not what its hosts asked of it."""
+    for keys in batches(row.key for row in store.scan()):
+        store.delete(keys)
+        keep_alive()
+    records.clear_values(store, records.OF_THE_RUN)
+    records.clear_values(store, cookies.PREFIX)
+    records.change_run(store, lambda run: replace(run, rewinding=False))

@@ -1,0 +1,43 @@
+"""Making every page due, for a feed or a new index that must hold them all."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+from scrapy_stormlike.core.frontier.link import StoreLink
+from scrapy_stormlike.core.frontier.sweep import sweep
+from scrapy_stormlike.core.frontier.writes import modify
+from scrapy_stormlike.core.policy.transitions import requeued
+from scrapy_stormlike.model import UrlRecord
+from scrapy_stormlike.sinks.indexers.changes import VALIDATORS
+from scrapy_stormlike.stores.base import Store
+
+_BEGUN = "feeds-begun"
+
+
+def feeds_begun(store: Store, run: int, feeds: Collection[str], now: int) -> int:
+    """When the run began the latest of these feeds. One that it has not, it begins `now`."""
+    value = store.get_values([_BEGUN]).get(_BEGUN)
+    known = value.data["feeds"] if value and value.data["run"] == run else {}
+    begun: dict[str, int] = dict.fromkeys(feeds, now) | known
+    store.put_values({_BEGUN: {"run": run, "feeds": begun}})
+    return max(begun[feed] for feed in feeds)
+
+
+async def refetch(
+    link: StoreLink, since: int, cutoff: int, takes: Callable[[UrlRecord], bool]
+) -> int:
+    """Requeue the rows that have not been visited `since` then, and are not due anyway."""
+
+    def again(row: UrlRecord) -> UrlRecord | None:
+        is_due = row.due is not None and row.due <= cutoff
+        if is_due or row.private.get("at", 0) >= since or "part" in row.private or not takes(row):
+            return None
+        # A 304 would give no item.
+        private = {key: value for key, value in row.private.items() if key != VALIDATORS}
+        return requeued(replace(row, private=private))
+
+    return await sweep(
+        link, lambda store, rows: len(modify(store, [r.key for r in rows if again(r)], again))
+    )

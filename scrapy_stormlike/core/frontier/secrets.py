@@ -1,0 +1,12 @@
+"""The salt of a crawl's masks."""
+
+from scrapy_stormlike.stores.base import Store
+from scrapy_stormlike.utils.urls.redaction import SECRETS
+
+SALT = "salt"
+
+
+def agree_on_salt(store: Store) -> None:
+    store.swap_value(SALT, SECRETS.salt, None)
+    if stored := store.get_values([SALT]).get(SALT):
+        SECRETS.adopt_salt(stored.data)

@@ -1,0 +1,95 @@
+"""A batch run that has one worker.
+
+That worker needs no lease and reads no row. Its requests wait in Scrapy's own queue, and their
+rows are only written, so that another process can continue the run or join it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from scrapy_stormlike.core.frontier.dispatch import Dispatcher
+from scrapy_stormlike.core.frontier.leases import LeaseManager, with_pace
+from scrapy_stormlike.core.frontier.link import StoreLink
+from scrapy_stormlike.core.frontier.queues import ScheduledVisit
+from scrapy_stormlike.stores.base import Lease
+
+_MOST_PACES_RECALLED = 10_000
+_PATIENCE_WITH_START = 5.0
+
+
+class Solo:
+    def __init__(self, link: StoreLink, dispatcher: Dispatcher, owner: str, ttl: int) -> None:
+        self._link, self._dispatcher, self._owner, self._ttl = link, dispatcher, owner, ttl
+        self._leases: dict[str, Lease] = {}
+        self._asked_at: float | None = None
+        self.is_ending = False
+        """No more requests may leave its queue."""
+        self.take_queued: Callable[[], Iterable[ScheduledVisit]] = tuple
+        """Empties that queue."""
+
+    def end(self) -> None:
+        if self._asked_at is None:
+            self._asked_at = self._dispatcher.clock()
+
+    def _offset(self) -> float:
+        return self._dispatcher.schedule.now() / 1000 - self._dispatcher.clock()
+
+    async def recall_paces(self) -> None:
+        """Take up the pauses and delays that hosts asked of the last process."""
+        hosts = await self._link.call(lambda store: store.top_hosts(_MOST_PACES_RECALLED))
+        now, offset = self._dispatcher.clock(), self._offset()
+        for host in filter(lambda host: host.state, hosts):
+            pace = self._dispatcher.pacer.pace(host.name)
+            pace.restore(host.state, offset, now, blind=True)
+            if "paused" in host.state and (wait := host.not_before / 1000 - offset - now) > 0:
+                pace.pause(wait, now, host.state["paused"])
+
+    async def step(self, lease_manager: LeaseManager) -> bool:
+        """Return False once `lease_manager` has taken over."""
+        dispatcher = self._dispatcher
+        await self._save_paces()
+        if self._asked_at is None:
+            return True
+        # Another worker would yield the items of `start()` that are not yet known to be exported.
+        if dispatcher.clock() - self._asked_at < _PATIENCE_WITH_START:
+            self.is_ending = not dispatcher.starting
+            if dispatcher.starting or dispatcher.group.values or dispatcher.writing.values:
+                dispatcher.commit_wakeup.notify()
+                return True
+        self.is_ending = True
+        await self._claim({visit.row.host for visit in dispatcher.unleased})
+        began, leases = dispatcher.clock(), self._snapshots(list(self._leases))
+        lost = await self._link.call(lambda store: store.renew(leases, ttl=self._ttl))
+        for lease in leases:
+            if lease.host not in lost:
+                lease_manager.own(replace(lease, taken_over=False), began)
+        dispatcher.lease_visits(self.take_queued())
+        return False
+
+    async def _claim(self, names: Iterable[str]) -> None:
+        if new := [name for name in names if name not in self._leases]:
+            leases = await self._link.call(lambda s: s.claim_hosts(self._owner, new, ttl=self._ttl))
+            self._leases |= {lease.host: lease for lease in leases}
+
+    async def _save_paces(self) -> None:
+        paces = self._dispatcher.pacer.paces
+        if not (names := [name for name, pace in paces.items() if pace.unsaved]):
+            return
+        await self._claim(names)
+        if leases := self._snapshots(names):
+            await self._link.call(lambda store: store.renew(leases, ttl=self._ttl))
+
+    def _snapshots(self, names: list[str]) -> list[Lease]:
+        now, offset, paces = self._dispatcher.clock(), self._offset(), self._dispatcher.pacer.paces
+        for name in names:
+            if name in self._leases and name in paces:
+                self._leases[name] = with_pace(self._leases[name], paces[name], now, offset)
+        return [self._leases[name] for name in names if name in self._leases]
+
+    async def release(self) -> None:
+        await self._save_paces()
+        if leases := self._snapshots(list(self._leases)):
+            await self._link.call(lambda store: store.release(leases))
+        self._leases.clear()

@@ -1,0 +1,425 @@
+"""One worker's frontier: the loops that tie its buffers to the store."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import math
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from scrapy_stormlike.core.frontier import joining, records
+from scrapy_stormlike.core.frontier.commits import Group, flush, outcome_of
+from scrapy_stormlike.core.frontier.dispatch import Dispatcher, Stats
+from scrapy_stormlike.core.frontier.joining import Entry
+from scrapy_stormlike.core.frontier.leases import POLL, LeaseManager
+from scrapy_stormlike.core.frontier.link import STOP_PATIENCE, StoreLink
+from scrapy_stormlike.core.frontier.records import Run, Worker
+from scrapy_stormlike.core.frontier.report import stat_for
+from scrapy_stormlike.core.frontier.seeding import SeedHosts
+from scrapy_stormlike.core.frontier.seen import SeenCache
+from scrapy_stormlike.core.frontier.solo import Solo
+from scrapy_stormlike.core.frontier.wakeup import Wakeup
+from scrapy_stormlike.core.policy.pacing import Pacer
+from scrapy_stormlike.core.policy.positions import QueuePositions
+from scrapy_stormlike.core.policy.transitions import Schedule, Transitions
+from scrapy_stormlike.errors import StormlikeError
+from scrapy_stormlike.settings import crawl, politeness
+from scrapy_stormlike.settings.declare import Source
+from scrapy_stormlike.stores.base import Store
+
+logger = logging.getLogger(__name__)
+
+_COMMIT_EVERY = 0.25
+_MAX_UNSTORED_VISITS = 100
+_REST = 0.004
+_LONGEST_SEEN = 600.0
+
+
+class Frontier:
+    """Call `open` first, and `drain`, `release` and `leave` last."""
+
+    dispatcher: Dispatcher
+    lease_manager: LeaseManager
+
+    def __init__(
+        self,
+        settings: Source,
+        link: StoreLink,
+        pacer: Pacer,
+        stats: Stats,
+        *,
+        sinks: Collection[Callable[[], Any]],
+        holders: Collection[str] = (),
+        wake: Callable[[], None],
+        abort: Callable[[], None],
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.clock, self._holders = clock, holders
+        self._settings, self._link, self._pacer, self._stats = settings, link, pacer, stats
+        self._sinks, self._wake, self._abort = sinks, wake, abort
+        self._continuous = crawl.CONTINUOUS(settings)
+        self._lease = crawl.LEASE(settings)
+        self._ttl = round(self._lease * 1000)
+        self.transitions = Transitions(settings)
+        self.seen = SeenCache(crawl.SEEN_CACHE_SIZE(settings))
+        self.seeds = SeedHosts()
+        self.me = Worker.of_this_process()
+        self.run = Run()
+        self.peers: list[Worker] = []
+        self.solo: Solo | None = None
+        """Set while this worker has its run to itself."""
+        self.before_flush: list[Callable[[Group], None]] = []
+        self.before_write: list[Callable[[Group], None]] = []
+        """These may add values to a commit."""
+        self.failed = False
+        self.committing_since: float | None = None
+        self._offset = 0.0
+        self._quiet = False
+        self._stopping = self._left = self._lifo = False
+        self._peer_busy_at = 0.0
+        self.opened_at = self._renewed_at = self._aged_at = self.clock()
+        self._heartbeat_wakeup = Wakeup()
+        self._room = asyncio.Event()
+        self._loops: dict[str, asyncio.Task[None]] = {}
+
+    def now(self) -> int:
+        """The store's time."""
+        return round(self.clock() * 1000 + self._offset)
+
+    def _set_clock(self, store: Store) -> None:
+        before = self.clock()
+        self._offset = store.now() - before * 1000
+
+    def _schedule(self, rows: int) -> Schedule:
+        run = self.run
+        positions = QueuePositions(run.generation, rows, lifo=self._lifo)
+        peers = {peer.name for peer in self.peers}
+        return Schedule(
+            run.number, run.started, self._continuous, positions, self.now, run.batch, peers
+        )
+
+    async def _join(self, join: Callable[[Store, Worker, int], Entry | None]) -> Entry:
+        while True:
+            self.me.started = 0
+            entry = await self._link.call(lambda store: join(store, self.me, self._ttl))
+            if entry is not None:
+                self.run, self.me.started = entry.run, entry.run.joined_at
+                await self._wait_for_solo_worker()
+                if entry.how == "replay":
+                    await self._link.call(lambda s: joining.rewind(s, lambda: self._beat_in(s)))
+                if entry.how == "replay" or not self.run.rewinding:
+                    return entry
+            await self._pause_joining()
+
+    async def _wait_for_solo_worker(self) -> None:
+        while True:
+            self.peers, self.run = await self._link.call(
+                lambda store: (self._beat_in(store), records.read_run(store))
+            )
+            if not any(peer.name == self.run.solo for peer in self.peers):
+                return
+            await self._pause_joining()
+
+    async def _pause_joining(self) -> None:
+        if self._link.give_up_at != math.inf:
+            raise StormlikeError("it was stopped while it waited for another worker")
+        await asyncio.sleep(POLL)
+
+    def _beat_in(self, store: Store) -> list[Worker]:
+        return records.beat(store, replace(self.me), self._ttl)
+
+    async def open(
+        self,
+        join: Callable[[Store, Worker, int], Entry | None],
+        *,
+        solo: bool = False,
+        lifo: bool = False,
+    ) -> Entry:
+        """With `solo`, the caller queues the requests for as long as no other worker comes."""
+
+        def look_around(store: Store) -> tuple[int, bool]:
+            self._set_clock(store)
+            self.seeds.refresh(store)
+            return sum(store.summary(self.now()).statuses.values()), store.selective
+
+        entry = await self._join(join)
+        rows, selective = await self._link.call(look_around)
+        self._lifo, self._pacer.parks = lifo, not self.run.batch
+        if self.run.batch and entry.how != "begin":
+            self._pacer.blind_at = self.clock()
+        self.dispatcher = dispatcher = Dispatcher(
+            self._pacer,
+            self._schedule(rows),
+            self._stats,
+            self._wake,
+            budget=politeness.HOST_BUDGET(self._settings),
+            max_unstored=_MAX_UNSTORED_VISITS,
+            concurrent_requests=int(self._settings.get("CONCURRENT_REQUESTS") or 0) or math.inf,
+            clock=self.clock,
+        )
+        self.lease_manager = LeaseManager(
+            self._settings, self._link, dispatcher, self.seeds, self.me.name, selective=selective
+        )
+        is_plain = not (self.lease_manager.selective or dispatcher.budget)
+        if solo and is_plain and self.run.solo == self.me.name:
+            self.solo = Solo(self._link, dispatcher, self.me.name, self._ttl)
+            if entry.how == "replay":
+                await self.solo.recall_paces()
+        self._start("commit", self._commit, dispatcher.commit_wakeup, _COMMIT_EVERY)
+        self._start("lease_manager", self._manage_leases, dispatcher.lease_wakeup, POLL)
+        self._start("beat", self._beat, self._heartbeat_wakeup, min(1.0, self._lease / 6))
+        return entry
+
+    def _start(
+        self, name: str, step: Callable[[], Awaitable[None]], wakeup: Wakeup, period: float
+    ) -> None:
+        async def loop() -> None:
+            # The heart beats on while the sinks close, which may take long.
+            while not (self._left if name == "beat" else self._stopping) and not self.failed:
+                await self._guarded(step())
+                await asyncio.sleep(_REST)
+                await wakeup.wait(period)
+
+        self._loops[name] = asyncio.create_task(loop())
+
+    async def _guarded(self, work: Awaitable[None]) -> None:
+        try:
+            await work
+        except Exception as error:
+            self.fail(error)
+
+    def fail(self, error: Exception) -> None:
+        """Stop the crawl, and mark nothing more as done."""
+        if not self.failed:
+            self.failed = True
+            logger.error(
+                "The crawl stops here, and will resume from its last commit: %s",
+                error,
+                exc_info=None if isinstance(error, StormlikeError) else error,
+            )
+            self._room.set()
+            self._abort()
+
+    def has_work(self) -> bool:
+        """Whether anything is due or in flight, here or on another worker."""
+        dispatcher = self.dispatcher
+        if self.solo is not None:
+            return bool(dispatcher.starting or dispatcher.solo_visits)
+        if dispatcher.is_busy():
+            self._quiet = False
+        return self._continuous or not self._quiet
+
+    async def wait_for_room(self) -> None:
+        while self.dispatcher.is_full() and not self.failed:
+            self._room.clear()
+            self.dispatcher.commit_wakeup.notify()
+            await self._room.wait()
+
+    async def _commit(self) -> None:
+        dispatcher, transitions = self.dispatcher, self.transitions
+        if not dispatcher.group:
+            return
+        group = dispatcher.begin_commit()
+        self.committing_since = self.clock()
+        for prepare in self.before_flush:
+            prepare(group)
+        await flush(self._sinks, lambda: self.clock() > self._link.give_up_at)
+        if self.failed:
+            return
+        if self._holders and not self.me.holding:
+            self.me.holding = True
+            await self.heartbeat()
+        schedule, owned = dispatcher.schedule, set(self.lease_manager.owned)
+        holder = self.me.name if self.me.holding else ""
+        group.outcomes = [
+            (visit.row, outcome_of(visit, transitions, schedule, holder))
+            for visit in group.finished
+            if not visit.per_process and not (visit.handed_back and visit.in_memory)
+        ]
+        self._count_visits(group)
+        for prepare in self.before_write:
+            prepare(group)
+        began = self.clock()
+        await self._link.call(
+            lambda store: group.write(store, transitions, schedule, self.seeds, owned)
+        )
+        self.committing_since = None
+        if dispatcher.end_commit():
+            self.lease_manager.claim_at = 0.0
+        if self.lease_manager.exhausted:
+            for row in (*group.added, *group.changed):
+                self.lease_manager.exhausted.pop(row.host, None)
+        self.me.visits += sum(not visit.handed_back for visit in group.finished)
+        self._stats.inc_value("stormlike/store/commits")
+        self._stats.inc_value("stormlike/store/commit_ms", round(1000 * (self.clock() - began)))
+        self._stats.inc_value("stormlike/store/known", len(group.found) - len(group.added))
+        self._stats.inc_value("stormlike/seen/misses", len(group.found))
+        self._stats.inc_value("stormlike/status/DISCOVERED", len(group.added))
+        self._quiet = False
+        self._room.set()
+        dispatcher.lease_wakeup.notify()
+        self._wake()
+
+    def _count_visits(self, group: Group) -> None:
+        visits = [t for t in group.finished if not t.handed_back and t.status is not None]
+        counts = Counter(f"stormlike/status/{visit.status}" for visit in visits)
+        counts.update(filter(None, map(stat_for, visits)))
+        for name, count in counts.items():
+            self._stats.inc_value(name, count)
+
+    async def _manage_leases(self) -> None:
+        if self.solo is not None:
+            if await self.solo.step(self.lease_manager):
+                return
+            self.solo = None
+            self._heartbeat_wakeup.notify()
+        had_hosts = bool(self.lease_manager.owned)
+        await self.lease_manager.step()
+        if self.lease_manager.owned:
+            self._quiet = False
+        elif (had_hosts or self.me.busy) and not self.dispatcher.is_busy():
+            self._heartbeat_wakeup.notify()
+
+    def _is_idle(self) -> bool:
+        return not self.dispatcher.is_busy() and not self.lease_manager.owned
+
+    async def heartbeat(self) -> list[Worker]:
+        """Store `me` as it is now, and return the live others."""
+        return await self._link.call(self._beat_in)
+
+    async def _beat(self) -> None:
+        lease_manager, me = self.lease_manager, self.me
+        if self.clock() - self._renewed_at >= self._lease / 3:
+            self._renewed_at = self.clock()
+            await lease_manager.renew(list(lease_manager.owned.values()))
+        me.busy, me.hosts, me.wants = (
+            self.dispatcher.is_busy(),
+            len(lease_manager.owned),
+            lease_manager.wanted(),
+        )
+        me.has_capacity = lease_manager.came_up_short and not lease_manager.selective
+        skip, was_idle, is_solo = (
+            set(lease_manager.exhausted),
+            self._is_idle(),
+            self.solo is not None,
+        )
+        number, cutoff, visits = self.run.number, self.dispatcher.schedule.cutoff(), me.visits
+
+        def beat(store: Store) -> tuple[list[Worker], Run, bool]:
+            store.check_format()
+            self._set_clock(store)
+            # Peers first: one that is idle by now has stored all that it found.
+            peers = self._beat_in(store)
+            run = records.read_run(store)
+            if run.solo == me.name and not is_solo:
+                records.change_run(store, lambda run: replace(run, solo=""))
+            self.seeds.refresh(store)
+            return peers, run, self._continuous or store.pending(cutoff, skip)
+
+        peers, run, pending = await self._link.call(beat)
+        self._note_peers(peers)
+        if self._stopping:
+            return
+        if run.number > number:
+            self.run = run
+            self.dispatcher.schedule = self._schedule(0)
+            self.seen.clear()
+            pending = True
+        lease_manager.review(peers)
+        # Hosts that fail in turn must not keep a run going for ever.
+        lease_manager.claim_parked = pending or not lease_manager.came_up_short
+        self._age_seen()
+        self._report()
+        peers_busy = self._are_busy(peers)
+        self._quiet = was_idle and self._is_idle() and me.visits == visits
+        self._quiet &= lease_manager.came_up_short and not pending and not peers_busy
+        if self._quiet:
+            self._wake()
+        elif was_idle and not peers:
+            asyncio.get_running_loop().call_later(POLL, self._heartbeat_wakeup.notify)
+
+    def _note_peers(self, peers: list[Worker]) -> None:
+        names, known = {peer.name for peer in peers}, self.dispatcher.schedule.peers
+        if known - names:
+            # What was dropped as a duplicate of a request in that worker's memory may come again.
+            self.seen.clear()
+        self.peers = peers
+        known |= names
+        known &= names
+        if self.solo is not None and any(peer.started for peer in peers):
+            self.solo.end()
+
+    def _are_busy(self, peers: Collection[Worker]) -> bool:
+        if any(peer.busy for peer in peers):
+            self._peer_busy_at = self.clock()
+            return True
+        # What they added since we last looked may be ours to fetch.
+        exhausted = self.lease_manager.exhausted
+        outdated = [host for host, at in exhausted.items() if at < self._peer_busy_at]
+        for host in outdated:
+            del exhausted[host]
+        return bool(outdated)
+
+    def _age_seen(self) -> None:
+        """In a continuous run, a request that is yielded again an interval later must get by."""
+        lifetime = min(_LONGEST_SEEN, self.transitions.intervals.default / 4)
+        if self._continuous and self.clock() - self._aged_at > lifetime:
+            self._aged_at = self.clock()
+            self.seen.age()
+
+    def buffered(self) -> int:
+        queues = self.dispatcher.queues.values()
+        if self.solo is not None:
+            return self.dispatcher.solo_visits
+        return sum(len(queue.rows) + len(queue.recrawls) + len(queue.waiting) for queue in queues)
+
+    def _report(self) -> None:
+        self._stats.set_value("stormlike/buffer/urls", self.buffered())
+        self._stats.set_value("stormlike/buffer/uncommitted", self.dispatcher.uncommitted())
+        self._stats.set_value("stormlike/buffer/seen", self.seen.size)
+        self._stats.set_value("stormlike/seen/hits", self.seen.hits)
+        self._stats.set_value("stormlike/buffer/hosts", len(self.lease_manager.owned))
+        self._stats.set_value("stormlike/buffer/in_flight", self.dispatcher.open_visits)
+
+    async def drain(self) -> None:
+        """Hand back what waits and commit what is finished, while the sinks are still open."""
+        self._link.lose_patience()
+        self._stopping = True
+        dispatcher = self.dispatcher
+        for wakeup in (dispatcher.commit_wakeup, dispatcher.lease_wakeup, self._heartbeat_wakeup):
+            wakeup.notify()
+
+        async def finish() -> None:
+            await asyncio.gather(self._loops["commit"], self._loops["lease_manager"])
+            for queue in dispatcher.queues.values():
+                while queue.waiting:
+                    dispatcher.hand_back(queue.waiting.pop())
+            if not self.failed:
+                await self._commit()
+
+        try:
+            await asyncio.wait_for(self._guarded(finish()), 3 * STOP_PATIENCE)
+        except TimeoutError:
+            self.fail(StormlikeError("a sink or the status store did not answer in time"))
+
+    async def release(self) -> None:
+        """Give up the hosts."""
+        try:
+            await self.lease_manager.release(list(self.lease_manager.owned.values()))
+            if self.solo is not None:
+                await self.solo.release()
+        except StormlikeError as error:
+            logger.warning("This worker's hosts stay leased until their time is up: %s", error)
+        self._report()
+
+    async def leave(self) -> None:
+        self._left = True
+        self._heartbeat_wakeup.notify()
+        await self._loops["beat"]
+        with suppress(StormlikeError):  # Its heartbeat then runs out.
+            await self._link.call(lambda store: records.leave(store, self.me))

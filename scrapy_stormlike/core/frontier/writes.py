@@ -1,0 +1,89 @@
+"""Writing discoveries and outcomes to a store. These functions block, and may be repeated."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+
+from scrapy_stormlike.core.policy.transitions import Schedule, Transitions
+from scrapy_stormlike.model import UrlRecord
+from scrapy_stormlike.stores.base import Store
+
+
+def modify(
+    store: Store, keys: Collection[str], change: Callable[[UrlRecord], UrlRecord | None]
+) -> list[UrlRecord]:
+    """Apply `change` to each row as it stands, whoever else writes. Return the rows written."""
+    written: list[UrlRecord] = []
+    while keys:
+        rows = [new for row in store.get(keys).values() if (new := change(row)) is not None]
+        keys = store.update(rows) if rows else ()
+        written += [row for row in rows if row.key not in keys]
+    return written
+
+
+def write_discoveries(
+    store: Store,
+    rows: Mapping[str, UrlRecord],
+    transitions: Transitions,
+    schedule: Schedule,
+    forced: Collection[str] = (),
+) -> tuple[list[UrlRecord], list[UrlRecord]]:
+    """Return the rows that were new, and the known ones that changed."""
+    known = store.add(list(rows.values())) if rows else set()
+    only_stamped = set()
+
+    def change(stored: UrlRecord) -> UrlRecord | None:
+        found = rows[stored.key]
+        row = transitions.rediscovered(stored, found, schedule, stored.key in forced)
+        if (yielded := found.private.get("yielded")) in (None, stored.private.get("yielded")):
+            return row
+        if row is None:
+            only_stamped.add(stored.key)
+        return replace(row or stored, private=(row or stored).private | {"yielded": yielded})
+
+    changed = [row for row in modify(store, known, change) if row.key not in only_stamped]
+    return [row for key, row in rows.items() if key not in known], changed
+
+
+def write_outcomes(
+    store: Store, outcomes: Sequence[tuple[UrlRecord, UrlRecord]], owned: Collection[str]
+) -> None:
+    """Write each `(before, after)`. The row's version fences a worker that lost the host."""
+    versioned = [after for _, after in outcomes if after.version is not None]
+    conflicts = store.update(versioned) if versioned else set()
+    # A row without a version was never read: a worker that runs solo has only written it.
+    ours = {
+        before.key: (before, after)
+        for before, after in outcomes
+        if before.version is None or (before.key in conflicts and before.host in owned)
+    }
+
+    def settle(current: UrlRecord) -> UrlRecord | None:
+        before, after = ours[current.key]
+        if current.private.get("via") != before.private.get("via"):
+            return None  # A redirect has led back to it, so it stays due.
+        since = {k: current.private[k] for k in ("seed", "turn", "yielded") if k in current.private}
+        return replace(
+            after,
+            host=current.host,
+            request=current.request,
+            private=after.private | since,
+            version=current.version,
+        )
+
+    modify(store, ours, settle)
+
+
+def overwrite(
+    store: Store, rows: Mapping[str, UrlRecord], where: Callable[[UrlRecord], bool]
+) -> None:
+    """Add the rows, and replace those that exist `where` the stored one allows it."""
+    known = store.add(list(rows.values())) if rows else set()
+    modify(
+        store,
+        known,
+        lambda old: (
+            replace(rows[old.key], host=old.host, version=old.version) if where(old) else None
+        ),
+    )

@@ -1,0 +1,40 @@
+"""Which addresses belong to the public internet, and which others a seed opens."""
+
+from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
+
+from scrapy_stormlike.utils.urls import normalize
+
+_LOCAL_SUFFIXES = {"localhost", "localdomain", "local", "internal", "arpa", "lan", "corp", "home"}
+_NAT64 = IPv6Network("64:ff9b::/96")
+_GLOBAL_UNICAST = IPv6Network("2000::/3")
+
+
+def origin_name(url: str) -> str:
+    """Such as `http://intranet:8080`, without a default port."""
+    scheme, _, rest = (normalize(url) or url).partition("://")
+    return f"{scheme}://{rest.partition('/')[0].rpartition('@')[2]}"
+
+
+def opened_by(seed: str) -> set[str]:
+    """The seed's origin, and the https form of that."""
+    origin = origin_name(seed)
+    return {origin, origin_name(origin.replace("http://", "https://", 1))}
+
+
+def is_local_name(host: str) -> bool:
+    """Whether only a private network can have this name."""
+    rest, _, suffix = host.rstrip(".").rpartition(".")
+    return not rest or suffix in _LOCAL_SUFFIXES
+
+
+def is_public(address: str) -> bool:
+    """False for loopback, private, link-local, shared, multicast and reserved addresses."""
+    parsed = ip_address(address)
+    if isinstance(parsed, IPv6Address):
+        if parsed in _NAT64:
+            parsed = IPv4Address(parsed.packed[-4:])
+        elif inner := parsed.ipv4_mapped or parsed.sixtofour:
+            parsed = inner
+        elif parsed not in _GLOBAL_UNICAST:
+            return False
+    return parsed.is_global and not parsed.is_multicast

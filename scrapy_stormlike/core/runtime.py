@@ -1,0 +1,117 @@
+"""What the components of one crawler share, with or without our scheduler."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Container
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from weakref import WeakKeyDictionary
+
+from scrapy_stormlike.model import Visit, to_metadata
+
+if TYPE_CHECKING:
+    from scrapy import Request
+    from scrapy.crawler import Crawler
+
+    from scrapy_stormlike.core.frontier.link import StoreLink
+    from scrapy_stormlike.core.frontier.worker import Frontier
+
+METADATA_KEY = "stormlike_metadata"
+
+T = TypeVar("T")
+
+current_visit: ContextVar[Visit | None] = ContextVar("current_visit", default=None)
+"""The visit on whose behalf code runs: in middlewares, callbacks, pipelines and their signals.
+It is None under another scheduler, and for what `start()` yields."""
+
+current_links: ContextVar[Container[str]] = ContextVar("current_links", default=())
+
+_visits: WeakKeyDictionary[Request, Visit] = WeakKeyDictionary()
+
+
+def known_links() -> Container[str]:
+    """URLs for which our scheduler would now drop a plain GET request as a duplicate."""
+    return current_links.get()
+
+
+def visit_of(request: Request) -> Visit:
+    """The request's visit. One that our scheduler did not send gets a visit without a row."""
+    visit = _visits.get(request)
+    if visit is None:
+        metadata = to_metadata(request.meta.get(METADATA_KEY) or {})
+        visit = _visits[request] = Visit(request.url, metadata)
+    return visit
+
+
+def attach(request: Request, visit: Visit) -> None:
+    """Tie the two by identity, since retries, redirects and many spiders copy `meta`."""
+    _visits[request] = visit
+    request.meta[METADATA_KEY] = visit.metadata
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    """The run that this process takes part in."""
+
+    id: str
+    """The same in all of the run's workers and resumes, and in no other run of any crawl."""
+    mode: Literal["batch", "incremental"]
+    folder: Path
+    """Where this machine keeps the run's files. Whoever needs it makes it, for its owner only.
+    It is removed when the run has ended."""
+    replays: bool = False
+    """It runs again from `start()`, so all that earlier processes exported comes again."""
+    may_replay: bool = False
+    """If this process dies, the next will probably replay."""
+    continuous: bool = False
+    redone: frozenset[str] = frozenset()
+    """Dead workers whose pages are all done again, since their sinks held items back."""
+
+
+class Runtime:
+    """The meeting point of one crawler's components."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._shared: dict[Callable[[Crawler], Any], Any] = {}
+        self.store: StoreLink | None = None
+        """Set by our scheduler before pipelines open, and usable until `spider_closed` is over."""
+        self.crawl_store: StoreLink | None = None
+        """What outlasts a run. Only in batch mode does it differ from `store`."""
+        self.run: RunInfo | None = None
+        """Set together with `store`."""
+        self.frontier: Frontier | None = None
+        self.seed_hosts: set[str] = set()
+        self.arguments: dict[str, Any] | None = None
+        """The spider's. Set by the add-on, unless this is a one-off such as `scrapy shell`."""
+        self.crawl = ""
+        self.worker = ""
+        self.visit_listeners: list[Callable[[Visit], None]] = []
+        """Called when a visit has its status and its items are through the pipelines."""
+        self.flushers: list[Callable[[], Any]] = []
+        """Awaited, if need be, before visits are stored as done. One that raises holds them back
+        and is called again later, except that a `StorageError` stops the crawl."""
+        self.holders: list[str] = []
+        """Names the sinks that may hold items back until they close, where a kill loses them.
+        While there is one, this worker's pages are final only once it has closed."""
+        self.closers: list[Callable[[], Awaitable[None]]] = []
+        """Awaited after `spider_closed`. One that raises keeps the run from ending."""
+        self.finishers: list[Callable[[bool], Awaitable[None]]] = []
+        """Awaited after `closers` by the worker that is about to end the run, with whether the
+        run is complete. One that raises keeps it from ending, and a kill may repeat them."""
+
+    @classmethod
+    def of(cls, crawler: Crawler) -> Runtime:
+        runtime: Runtime | None = getattr(crawler, "_stormlike", None)
+        if runtime is None:
+            runtime = crawler._stormlike = cls(crawler)  # type: ignore[attr-defined]
+        return runtime
+
+    def shared(self, build: Callable[[Crawler], T]) -> T:
+        """This crawler's one result of `build`."""
+        if build not in self._shared:
+            self._shared[build] = build(self._crawler)
+        result: T = self._shared[build]
+        return result

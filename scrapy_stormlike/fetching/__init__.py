@@ -1,0 +1,1 @@
+"""What a download needs besides Scrapy's downloader: robots.txt, a browser, the journal."""

@@ -1,0 +1,98 @@
+"""A page's requests, made by Scrapy so that its middlewares and delays hold for them too."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections import OrderedDict
+from typing import Any
+
+from playwright.async_api import Request as BrowserRequest
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.http import Response
+from scrapy.http.request import NO_CALLBACK
+
+from scrapy_stormlike.core.policy.secrets import for_its_site, site_of
+from scrapy_stormlike.utils.urls.redaction import SECRETS
+
+_SCRAPYS_OWN = ("host", "content-length", "accept-encoding", "user-agent", "cookie", "sec-ch-")
+_UNTRUE_NOW = {b"content-length", b"content-encoding", b"transfer-encoding", b"content-disposition"}
+_INHERITED_META = ("cookiejar", "dont_merge_cookies", "proxy", "_auth_proxy")
+_INHERITED_HEADERS = ("User-Agent", "Proxy-Authorization")
+_SHARED_TYPES = ("script", "stylesheet", "font")
+_SHARED_FOR = 600.0
+_SHARED_BYTES = 32 << 20
+_SHARED_FILES = 1000
+
+
+def as_answer(response: Response) -> dict[str, Any]:
+    """The arguments of `Route.fulfill`."""
+    headers = {}
+    for name, values in response.headers.items():
+        if (name := name.lower()) not in _UNTRUE_NOW:
+            separator = b"\n" if name == b"set-cookie" else b", "
+            headers[name.decode("latin-1")] = separator.join(values).decode("latin-1")
+    # The browser would follow a redirect past our route.
+    status = 502 if 300 <= response.status < 400 else response.status
+    return {"status": status, "headers": headers, "body": response.body}
+
+
+class Network:
+    """Remembers scripts for a while, since a site's pages share them and each costs a delay."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._shared: OrderedDict[str, tuple[float, Response]] = OrderedDict()
+        self._shared_bytes = 0
+        self._under_way: dict[str, asyncio.Task[Response]] = {}
+
+    async def fetch(self, wanted: BrowserRequest, page: Request) -> Response:
+        if wanted.method != "GET" or wanted.resource_type not in _SHARED_TYPES:
+            return await self._download(wanted, page)
+        # A script may be made for whoever is logged in.
+        key = f"{page.meta.get('cookiejar')!r} {page.meta.get('dont_merge_cookies')} {wanted.url}"
+        if (known := self._shared.get(key)) and time.monotonic() < known[0]:
+            return known[1]
+        if key not in self._under_way:
+            self._under_way[key] = asyncio.create_task(self._share(key, wanted, page))
+        return await asyncio.shield(self._under_way[key])
+
+    async def _share(self, key: str, wanted: BrowserRequest, page: Request) -> Response:
+        try:
+            response = await self._download(wanted, page)
+        finally:
+            del self._under_way[key]
+        caching = (response.headers.get("Cache-Control") or b"").lower()
+        if response.status == 200 and b"no-store" not in caching and b"private" not in caching:
+            self._forget(key)
+            self._shared[key] = (time.monotonic() + _SHARED_FOR, response)
+            self._shared_bytes += len(response.body)
+            while self._shared_bytes > _SHARED_BYTES or len(self._shared) > _SHARED_FILES:
+                self._forget(next(iter(self._shared)))
+        return response
+
+    def _forget(self, key: str) -> None:
+        if known := self._shared.pop(key, None):
+            self._shared_bytes -= len(known[1].body)
+
+    async def _download(self, wanted: BrowserRequest, page: Request) -> Response:
+        headers: dict[str, Any] = {
+            name: value
+            for name, value in wanted.headers.items()
+            if not name.startswith(_SCRAPYS_OWN)
+        }
+        headers |= {name: page.headers[name] for name in _INHERITED_HEADERS if name in page.headers}
+        meta = {key: page.meta[key] for key in _INHERITED_META if key in page.meta}
+        # Scripts tell other sites which page they are on.
+        body = wanted.post_data_buffer or b""
+        request = Request(
+            for_its_site(wanted.url),
+            NO_CALLBACK,
+            method=wanted.method,
+            headers=headers,
+            body=SECRETS.conceal_bytes(body, bound_for=site_of(wanted.url)) if SECRETS else body,
+            meta=meta | {"allow_offsite": True},
+        )
+        assert self._crawler.engine is not None
+        return await self._crawler.engine.download_async(request)

@@ -1,6 +1,0 @@
-"""robots.txt, as RFC 9309 defines it."""
-
-from scrapy_stormlike.robots.agents import agent_names
-from scrapy_stormlike.robots.rules import Line, RobotsFile, Rules
-
-__all__ = ["Line", "RobotsFile", "Rules", "agent_names"]

@@ -1,0 +1,1 @@
+"""Where a crawl's output goes: indexes, WARC files, feeds, item changes and metrics."""

@@ -1,0 +1,55 @@
+"""A SQLite file, searched with FTS5."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Sequence
+from typing import Any
+
+from scrapy_stormlike.sinks.indexers.sql import SqlIndexer
+from scrapy_stormlike.stores.clients.sqlite import SQLite
+
+_TEXTS = "title, other_text, content"
+_ADD = (
+    f"INSERT INTO {{table}}_text (rowid, {_TEXTS}) "
+    "VALUES (new.number, new.title, new.other_text, new.content);"
+)
+_REMOVE = (
+    f"INSERT INTO {{table}}_text ({{table}}_text, rowid, {_TEXTS}) "
+    "VALUES ('delete', old.number, old.title, old.other_text, old.content);"
+)
+
+
+class SqliteIndexer(SqlIndexer):
+    db: SQLite
+    schema = (
+        "CREATE TABLE {table} (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, suffix TEXT, "
+        "mark TEXT, url TEXT, title TEXT, fields TEXT, other_text TEXT, content TEXT)",
+        f"CREATE VIRTUAL TABLE IF NOT EXISTS {{table}}_text USING fts5({_TEXTS}, "
+        "content='{table}', content_rowid='number', "
+        "tokenize='porter unicode61 remove_diacritics 2')",
+        "INSERT INTO {table}_text ({table}_text) VALUES ('delete-all')",
+        f"CREATE TRIGGER {{table}}_add AFTER INSERT ON {{table}} BEGIN {_ADD} END",
+        f"CREATE TRIGGER {{table}}_remove AFTER DELETE ON {{table}} BEGIN {_REMOVE} END",
+        f"CREATE TRIGGER {{table}}_replace AFTER UPDATE OF {_TEXTS} ON {{table}} "
+        f"BEGIN {_REMOVE} {_ADD} END",
+    )
+
+    def exists(self) -> bool:
+        # Connecting would create the file.
+        return self.db.path.exists() and super().exists()
+
+    def matches(self, words: Sequence[str]) -> tuple[str, list[str]]:
+        text = f"{self.table}_text"
+        phrases = " ".join('"' + word.replace('"', '""') + '"' for word in words)
+        # BM25 lets many mentions in the text outweigh any title, so titles are scored apart.
+        query = (
+            f"SELECT d.id, body.score + 2 * coalesce(titles.score, 0) AS score FROM "
+            f"(SELECT rowid, -bm25({text}, 5, 2, 1) AS score FROM {text}(?) LIMIT -1) body "
+            f"LEFT JOIN (SELECT rowid, -bm25({text}, 5, 0, 0) AS score FROM {text}(?) LIMIT -1) "
+            f"titles ON titles.rowid = body.rowid JOIN {self.table} d ON d.number = body.rowid"
+        )
+        return query, [phrases, f"title : ({phrases})"]
+
+    def blames_document(self, error: Any) -> bool:
+        return isinstance(error, sqlite3.DataError)
