@@ -153,10 +153,14 @@ class Ending:
             left[f"stopped: {reason}"] = rest
         left["not stored, and so not sent"] = frontier.dispatcher.dropped
         left["start() did not finish"] = frontier.dispatcher.starting
-        if frontier.run.batch and self.was_idle and Status.DISCOVERED in summary.statuses:
+        had_others = frontier.run.batch or (self._is_last and records.read_run(store).joins > 1)
+        if had_others and self.was_idle and Status.DISCOVERED in summary.statuses:
             rows = store.scan(status=Status.DISCOVERED)
-            lost = sum("local" in row.private and "seed" in row.private for row in rows)
-            left["held by a dead worker"] = lost
+            starts = (row.private for row in rows if {"local", "seed"} <= row.private.keys())
+            left["held by a dead worker"] = sum(
+                "yielded" not in start or start["yielded"][2] == frontier.run.number
+                for start in starts
+            )
         return +left, is_pending
 
     def _outcome(self, reason: str, is_pending: bool) -> Outcome:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from scrapy_stormlike.core.frontier import awaited
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.core.frontier.seeding import SeedHosts, name_queues
 from scrapy_stormlike.core.frontier.writes import overwrite, write_discoveries, write_outcomes
@@ -49,6 +50,8 @@ class Group:
     changed: list[UrlRecord] = field(default_factory=list)
     admitted: dict[str, UrlRecord] = field(default_factory=dict)
     """The stored rows of those in memory that are no duplicates."""
+    held_elsewhere: set[ScheduledVisit] = field(default_factory=set)
+    """Those that another worker has in its memory."""
     not_due: dict[str, int] = field(default_factory=dict)
     """For those that an earlier run fetched, when they may go again."""
 
@@ -77,6 +80,9 @@ class Group:
                     self.admitted[key] = row
                 elif "again" in row.private and row.private.get("run") != schedule.run:
                     self.not_due[key] = row.private["again"]
+                elif awaited.is_held(row) and not schedule.continuous:
+                    self.held_elsewhere.add(self.in_memory[key])
+            awaited.note(store, self.held_elsewhere)
         overwrite(store, self.parts, lambda stored: "part" in stored.private)
         if self.mended:
             store.delete(self.mended)

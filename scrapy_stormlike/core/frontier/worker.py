@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from scrapy_stormlike.core.frontier import joining, records
+from scrapy_stormlike.core.frontier import awaited, joining, records
 from scrapy_stormlike.core.frontier.commits import Group, flush, outcome_of
 from scrapy_stormlike.core.frontier.dispatch import Dispatcher, Stats
 from scrapy_stormlike.core.frontier.joining import Entry
@@ -249,6 +249,8 @@ class Frontier:
             lambda store: group.write(store, transitions, schedule, self.seeds, owned)
         )
         self.committing_since = None
+        if group.held_elsewhere:
+            self.seen.clear()  # If these come again, their worker may be dead by then.
         if dispatcher.end_commit():
             self.lease_manager.claim_at = 0.0
         if self.lease_manager.exhausted:
@@ -319,7 +321,10 @@ class Frontier:
             if run.solo == me.name and not is_solo:
                 records.change_run(store, lambda run: replace(run, solo=""))
             self.seeds.refresh(store)
-            return peers, run, self._continuous or store.pending(cutoff, skip)
+            pending = self._continuous or store.pending(cutoff, skip)
+            if was_idle and not pending and not any(peer.busy for peer in peers):
+                pending = awaited.recover(store, {me.name, *(peer.name for peer in peers)})
+            return peers, run, pending
 
         peers, run, pending = await self._link.call(beat)
         self._note_peers(peers)
