@@ -32,3 +32,32 @@ def test_a_later_request_goes_first_only_with_a_higher_priority(first, second):
 def test_a_new_generation_goes_ahead_of_all_that_is_left(generation, old, new):
     left, positions = QueuePositions(generation - 1).next(old), QueuePositions(generation)
     assert positions.next(new) < left and not positions.is_current(left)
+
+
+def test_lifo_goes_by_priority_then_newest_first_then_start_requests_in_their_order():
+    positions = QueuePositions(0, lifo=True)
+    place = {
+        "first start": positions.next(is_start=True),
+        "old": positions.next(),
+        "put off": positions.next(LOWEST_PRIORITY),
+        "urgent": positions.next(1),
+        "second start": positions.next(is_start=True),
+        "put off later": positions.next(LOWEST_PRIORITY),
+        "new": positions.next(),
+    }
+    assert sorted(place, key=place.get) == [
+        *("urgent", "new", "old", "first start", "second start", "put off", "put off later")
+    ]
+
+
+@given(st.booleans(), st.integers(0, 2**34))
+def test_the_order_of_age_and_priority_holds_past_four_million_requests(lifo, count):
+    for old in (count, 2**20 - 2, 2**21 - 2, 2**22 - 2):
+        first, second, much_later = (
+            QueuePositions(0, n, lifo=lifo).next() for n in (old, old + 1, old + old // 100 + 2)
+        )
+        assert first >= second >= much_later if lifo else first <= second <= much_later
+        assert first != much_later
+        assert QueuePositions.outranks(
+            QueuePositions(0, old, lifo=lifo).next(1), QueuePositions(0, lifo=lifo).next()
+        )
