@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime
-from email.utils import format_datetime, parsedate_to_datetime
+from email.utils import format_datetime
 from typing import TYPE_CHECKING
 
 from scrapy.exceptions import NotConfigured
@@ -15,6 +14,7 @@ from scrapy_stormlike.model import Status, Visit, first
 from scrapy_stormlike.settings.credentials import is_header
 from scrapy_stormlike.settings.fetching import CONDITIONAL_GET, PROTOCOL_PREFIX
 from scrapy_stormlike.sinks.indexers.changes import VALIDATORS
+from scrapy_stormlike.utils.dates import parse_date
 
 if TYPE_CHECKING:
     from scrapy import Request
@@ -27,13 +27,8 @@ _LONGEST = 500
 
 def http_date(text: str) -> str | None:
     """An HTTP or ISO date as an HTTP date."""
-    for parse in (datetime.fromisoformat, parsedate_to_datetime):
-        try:
-            date = parse(text.strip())
-            return format_datetime(date.replace(tzinfo=date.tzinfo or UTC).astimezone(UTC), True)
-        except (ValueError, OverflowError):
-            continue
-    return None
+    date = parse_date(text)
+    return format_datetime(date, usegmt=True) if date else None
 
 
 class ConditionalGetMiddleware(LendingMiddleware):

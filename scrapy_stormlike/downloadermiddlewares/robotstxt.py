@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Self
 
+from cachetools import TLRUCache
 from scrapy import Request, signals
 from scrapy.exceptions import IgnoreRequest, NotConfigured
 from scrapy.http.request import NO_CALLBACK
@@ -24,7 +25,6 @@ from scrapy_stormlike.downloadermiddlewares.politeness import (
     chosen_slot,
 )
 from scrapy_stormlike.fetching.refusals import Postponed, Refused
-from scrapy_stormlike.fetching.robots.cache import ExpiringCache
 from scrapy_stormlike.fetching.robots.parser import RobotsParser
 from scrapy_stormlike.model import Outlink, Visit, first
 from scrapy_stormlike.settings import fetching
@@ -100,11 +100,19 @@ class RobotsCache:
         self._timeout = min(settings.getfloat("DOWNLOAD_TIMEOUT") or 180, _LONGEST_DOWNLOAD)
         chosen = settings.getpriority("ROBOTSTXT_PARSER")
         self._judge = load_object(settings["ROBOTSTXT_PARSER"]) if chosen else RobotsParser
-        self._known = ExpiringCache[Known](fetching.ROBOTS_CACHE_SIZE(settings))
+        self._size = fetching.ROBOTS_CACHE_SIZE(settings)
+        self._known: TLRUCache[str, Known] = TLRUCache(
+            self._size, lambda _, known, now: known.expires, getsizeof=self._weight
+        )
         # Rules that no visit has used yet. Were they pushed out while their host waits for its
         # delay, a crawl of more hosts than the cache holds would fetch nothing but robots.txt.
-        self._unused = ExpiringCache[Known](fetching.ROBOTS_CACHE_SIZE(settings))
-        self._errors = ExpiringCache[Unreachable](fetching.ROBOTS_ERROR_CACHE_SIZE(settings))
+        self._unused: TLRUCache[str, Known] = TLRUCache(
+            self._size, self._kept_until, getsizeof=self._weight
+        )
+        self._errors: TLRUCache[str, Unreachable] = TLRUCache(
+            fetching.ROBOTS_ERROR_CACHE_SIZE(settings),
+            lambda _, error, now: error.retry_at + max(self._longest_wait, 60),
+        )
         self._loading: dict[str, asyncio.Task[Known | Unreachable]] = {}
 
     def cached(self, origin: str) -> Known | None:
@@ -116,13 +124,18 @@ class RobotsCache:
         return known.judge.allowed(url, self.agent) if known else None
 
     def keep_until_used(self, origin: str, known: Known) -> None:
-        # However short the lifetime, rules must outlast the delay that their download costs.
-        delay = known.parser.crawl_delay(self.agent) or 0
-        expires = max(known.expires, time.monotonic() + 2 * delay + 60)
-        self._unused.offer(origin, known, expires, known.weight)
+        if self._unused.currsize + self._weight(known) <= self._size:
+            self._unused[origin] = known
 
     def used(self, origin: str) -> None:
-        self._unused.discard(origin)
+        self._unused.pop(origin, None)
+
+    def _weight(self, known: Known) -> int:
+        return min(known.weight, self._size)
+
+    def _kept_until(self, origin: str, known: Known, now: float) -> float:
+        # However short the lifetime, rules must outlast the delay that their download costs.
+        return max(known.expires, now + 2 * (known.parser.crawl_delay(self.agent) or 0) + 60)
 
     async def load(self, origin: str, request: Request) -> Known | Unreachable:
         """The rules, downloaded once for all who ask meanwhile."""
@@ -168,8 +181,8 @@ class RobotsCache:
             # The other origins of a chain that led nowhere may fare better by themselves.
             known, origins = self._build(b"", url, self._ttl), [origin]
         for covered in origins:
-            self._known.put(covered, known, known.expires, known.weight)
-            self._errors.discard(covered)
+            self._known[covered] = known
+            self._errors.pop(covered, None)
         return known
 
     async def _download(self, url: str, page: Request, *, cached: bool = True) -> Response:
@@ -247,8 +260,7 @@ class RobotsCache:
         wait = min(4.0 ** min(failures - 1, 15), self._longest_wait)
         if (run := Runtime.of(self._crawler).run) is not None and run.mode == "batch":
             wait = min(wait, self._longest_batch_wait)
-        error = Unreachable(reason, failures, time.monotonic() + wait)
-        self._errors.put(origin, error, error.retry_at + max(self._longest_wait, 60))
+        error = self._errors[origin] = Unreachable(reason, failures, time.monotonic() + wait)
         self._count("unreachable")
         level = logging.DEBUG if earlier else logging.WARNING
         logger.log(level, "%s waits, as its robots.txt is unreachable: %s", origin, reason)

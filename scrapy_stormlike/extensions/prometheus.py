@@ -18,7 +18,6 @@ from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.extensions.metrics_monitor import Monitor
 from scrapy_stormlike.settings.monitoring import PROMETHEUS_HOST, PROMETHEUS_PORT
-from scrapy_stormlike.sinks.metrics.prometheus import CONTENT_TYPE, render
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
@@ -27,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 _PATIENCE = 10.0
 _TEXT = "text/plain; charset=utf-8"
+_METRICS = "text/plain; version=0.0.4; charset=utf-8"
 
 
 class PrometheusExporter:
@@ -73,7 +73,9 @@ class PrometheusExporter:
             return HTTPStatus.NOT_FOUND, _TEXT, "Ask for /metrics or /health.\n"
         numbers = self._monitor.numbers()
         if path == "/metrics":
-            return HTTPStatus.OK, CONTENT_TYPE, render(numbers, self._monitor.crawl)
+            from scrapy_stormlike.sinks.metrics.prometheus import render  # It loads in 10 ms.
+
+            return HTTPStatus.OK, _METRICS, render(numbers, self._monitor.crawl)
         problem = self._monitor.problem
         report = {
             "healthy": problem is None,

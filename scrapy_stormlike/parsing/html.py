@@ -17,7 +17,7 @@ from scrapy_stormlike.parsing.nesting import MAX_TAGS, TAGS_CUT, defuse
 from scrapy_stormlike.parsing.page import Page
 from scrapy_stormlike.parsing.refresh import RefreshReader
 from scrapy_stormlike.parsing.shells import LONGEST_NOTICE, is_shell
-from scrapy_stormlike.parsing.text import extract_text, unhyphenated
+from scrapy_stormlike.parsing.text import PlainText, TextExtractor, unhyphenated
 from scrapy_stormlike.parsing.visibility import Elements, ancestor, parse, show
 from scrapy_stormlike.settings import parsing as declared
 from scrapy_stormlike.settings.declare import Source
@@ -40,8 +40,9 @@ class HtmlReader:
         self._track_anchors = declared.TRACK_ANCHORS(settings)
         self._stores_anchors = bool(MetadataRules(settings).stored({"anchors": []}))
         self._extract_text = declared.EXTRACT_TEXT(settings)
-        self._include = declared.TEXT_INCLUDE(settings)
-        self._exclude = declared.TEXT_EXCLUDE(settings)
+        include, exclude = declared.TEXT_INCLUDE(settings), declared.TEXT_EXCLUDE(settings)
+        self._extractor: TextExtractor = PlainText(include, exclude)
+        self._prose_extractor = PlainText(include, [*exclude, *_NOT_PROSE])
         self._refreshes = RefreshReader(settings)
 
     def read(
@@ -80,21 +81,21 @@ class HtmlReader:
         self, page: Page, markup: bytes, tree: LexborHTMLParser, elements: Elements
     ) -> None:
         show(tree, elements)
-        page.text = unhyphenated(extract_text(tree, self._include, self._exclude))
+        page.text = unhyphenated(self._extractor.extract(tree))
         if len(page.text) <= LONGEST_NOTICE and elements("script") and not page.refresh:
             page.is_shell = is_shell(markup)
         root = tree.root.attributes if tree.root else {}
         page._clues = Clues(
             page.text,
             root.get("lang") or root.get("xml:lang") or "",
-            "" if self._include else _paragraphs(tree),
+            "" if self._prose_extractor.include else _paragraphs(tree),
             partial(self._prose, markup),
         )
 
     def _prose(self, markup: bytes) -> str:
         tree, elements, _ = _parse(markup)
         show(tree, elements)
-        return unhyphenated(extract_text(tree, self._include, [*self._exclude, *_NOT_PROSE]))
+        return unhyphenated(self._prose_extractor.extract(tree))
 
     def _anchors(
         self,

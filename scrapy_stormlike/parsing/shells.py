@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from scrapy_stormlike.parsing.text import extract_text
+from scrapy_stormlike.parsing.text import PlainText
 from scrapy_stormlike.parsing.visibility import Elements, ancestor, parse, show
 
 LONGEST_NOTICE = 200
@@ -32,5 +32,5 @@ def is_shell(markup: bytes) -> bool:
     if not is_app and any(ancestor(node, "noscript") is None for node in media):
         return False
     show(tree, elements)
-    text = extract_text(tree, [], [])
+    text = PlainText().extract(tree)
     return len(text) <= LONGEST_NOTICE and bool(_NOTICE.fullmatch(text))

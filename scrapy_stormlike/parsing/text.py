@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import islice
+from typing import Protocol
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
@@ -48,28 +50,39 @@ def short_text(node: LexborNode) -> str:
     return text
 
 
-def extract_text(tree: LexborHTMLParser, include: Sequence[str], exclude: Sequence[str]) -> str:
-    """The text, with a space between blocks. This uses up the tree."""
-    body = tree.body
-    if body is None:
-        return ""
-    parts = next(filter(None, map(tree.css, include)), [body])
-    for selector in exclude:
-        for node in tree.css(selector):
-            if node.tag == "html":
-                return ""
-            node.remove(recursive=False)
-    if include or exclude:
-        parts = _outermost(parts)
-    preformatted = bool(tree.tags("pre"))
-    texts = []
-    for part in parts:
-        # Once inline elements are dissolved, text nodes are apart only where blocks part them.
-        for node in [n for n in islice(part.traverse(), 1, None) if n.tag_id not in _BLOCKS]:
-            node.unwrap(True)
-        part.merge_text_nodes()
-        texts.append(_keeping_pre(part) if preformatted else collapse(part.text(separator=" ")))
-    return "\n".join(filter(None, texts))
+class TextExtractor(Protocol):
+    def extract(self, tree: LexborHTMLParser) -> str:
+        """The text of a page, from a tree of what a browser shows. It may use the tree up."""
+
+
+@dataclass(frozen=True)
+class PlainText(TextExtractor):
+    """The text of the first `include` selector that matches, with a space between blocks."""
+
+    include: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+
+    def extract(self, tree: LexborHTMLParser) -> str:
+        body = tree.body
+        if body is None:
+            return ""
+        parts = next(filter(None, map(tree.css, self.include)), [body])
+        for selector in self.exclude:
+            for node in tree.css(selector):
+                if node.tag == "html":
+                    return ""
+                node.remove(recursive=False)
+        if self.include or self.exclude:
+            parts = _outermost(parts)
+        has_pre = bool(tree.tags("pre"))
+        texts = []
+        for part in parts:
+            # With inline elements dissolved, text nodes are apart only where blocks part them.
+            for node in [n for n in islice(part.traverse(), 1, None) if n.tag_id not in _BLOCKS]:
+                node.unwrap(True)
+            part.merge_text_nodes()
+            texts.append(_keeping_pre(part) if has_pre else collapse(part.text(separator=" ")))
+        return "\n".join(filter(None, texts))
 
 
 def _outermost(nodes: list[LexborNode]) -> list[LexborNode]:

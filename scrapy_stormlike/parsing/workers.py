@@ -27,7 +27,8 @@ class Workers:
     """A pool that starts processes as they are needed, and replaces those that die.
 
     Each belongs to one long-lived thread, since Linux ties a child's life to the thread that
-    started it.
+    started it. Not pebble, whose workers run the user's script again as they start, and answer
+    in pickle, which a file that has taken over its reader could use against the crawl.
     """
 
     def __init__(self, settings: Source) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from scrapy_stormlike.core.policy.metadata import depth_of, whole_number
 from scrapy_stormlike.model import Status, UrlRecord, first
 from scrapy_stormlike.stormcrawler.status_sources import Record
+from scrapy_stormlike.utils.dates import parse_date
 from scrapy_stormlike.utils.urls import normalize, url_key
 
 # 1.x writes "never" as the last day of 2099 in local time, and later releases as the year 3000.
@@ -44,10 +45,9 @@ def was_seed(row: UrlRecord) -> bool:
 def _due(date: Any) -> int | None:
     if date is None:
         return None
+    if isinstance(date, str) and not date.isdigit():
+        date = (moment := parse_date(date)) and moment.timestamp() * 1000
     try:
-        if isinstance(date, str) and not date.isdigit():
-            moment = datetime.fromisoformat(date)
-            date = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000
         # A negative due time would be a place in the queue.
         return None if float(date) >= _NEVER else max(0, round(float(date)))
     except (OverflowError, TypeError, ValueError):

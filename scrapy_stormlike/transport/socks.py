@@ -1,4 +1,7 @@
-"""A Twisted endpoint behind a SOCKS5 proxy (RFC 1928 and 1929)."""
+"""A Twisted endpoint behind a SOCKS5 proxy (RFC 1928 and 1929).
+
+Not socksio, which needs each reply in one piece: it refuses or misreads one that TCP has split.
+"""
 
 from __future__ import annotations
 

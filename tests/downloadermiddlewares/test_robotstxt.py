@@ -1,5 +1,10 @@
 import time
 
+from scrapy import Spider
+from scrapy.crawler import Crawler
+
+from scrapy_stormlike import RobotsParser
+from scrapy_stormlike.downloadermiddlewares.robotstxt import Known, RobotsCache
 from tests.support.fetching import alone, probe, sent, step
 from tests.support.web import Reply, redirect
 
@@ -107,3 +112,13 @@ def test_cookies_alone_are_scrapys(project, web):
     alone(project, {"cookies.CookiesMiddleware": 700})
     probe(project, site.url(), site.url(), step(site.url(), cookiejar=1))
     assert sent(site, "Cookie") == [None, "a=1", None]
+
+
+def test_rules_that_await_their_visit_are_never_pushed_out():
+    cache = RobotsCache(Crawler(Spider, {"STORMLIKE_ROBOTS_CACHE_SIZE": 2}))
+    parser = RobotsParser.from_crawler(None, b"")
+    for origin, weight in {"larger than the cache": 9, "late": 1}.items():
+        cache.keep_until_used(origin, Known(parser, parser, 0, weight, False, []))
+    assert cache.cached("larger than the cache") and not cache.cached("late")
+    cache.used("larger than the cache")
+    assert not cache.cached("larger than the cache")

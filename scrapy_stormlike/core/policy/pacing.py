@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-from datetime import UTC
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 from scrapy_stormlike.core.policy.metadata import whole_number
@@ -13,6 +11,7 @@ from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.model import Metadata
 from scrapy_stormlike.settings import politeness
 from scrapy_stormlike.settings.declare import Source, mapping
+from scrapy_stormlike.utils.dates import parse_date
 
 LONG_PAUSE = 60.0
 """A longer pause does not hold an incremental run open."""
@@ -22,20 +21,14 @@ _MAX_ORIGINS = 16
 _LONGEST_DELAY = 365 * 86400.0
 
 
-def _instant(http_date: str) -> float | None:
-    try:
-        moment = parsedate_to_datetime(http_date)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    except (ValueError, OverflowError):
-        return None
-
-
 def retry_after(header: str, date: str, now: float) -> float | None:
     """The seconds that a Retry-After asks for. A date counts from the server's own `date`."""
     if re.fullmatch(r"[0-9]+(\.[0-9]*)?", header.strip()):
         return float(header)
-    until = _instant(header)
-    return None if until is None else max(0.0, until - (_instant(date) or now))
+    if (until := parse_date(header)) is None:
+        return None
+    sent = parse_date(date)
+    return max(0.0, until.timestamp() - (sent.timestamp() if sent else now))
 
 
 class Pace:

@@ -21,7 +21,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from typing import Any
 
 from scrapy_stormlike.core.policy.intervals import Intervals
@@ -30,6 +29,7 @@ from scrapy_stormlike.core.policy.positions import QueuePositions
 from scrapy_stormlike.model import Metadata, Status, UrlRecord, Visit, first, flag, iso
 from scrapy_stormlike.settings import recrawl
 from scrapy_stormlike.settings.declare import NEVER, Source
+from scrapy_stormlike.utils.dates import parse_date
 
 GONE = frozenset({404, 410})
 OVER_BUDGET = "host budget"
@@ -81,11 +81,8 @@ def status_for(http_status: int) -> Status:
 def _instant(metadata: Metadata, key: str) -> int | None:
     if key not in metadata:
         return None
-    try:
-        moment = datetime.fromisoformat(first(metadata, key) or "")
-        return max(0, int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000))
-    except (ValueError, OverflowError):
-        return None
+    moment = parse_date(first(metadata, key) or "")
+    return max(0, int(moment.timestamp() * 1000)) if moment else None
 
 
 def opening_state(row: UrlRecord) -> tuple[Metadata, dict[str, Any]]:

@@ -14,7 +14,7 @@ from scrapy_stormlike.model import Cut
 from scrapy_stormlike.parsing.charset import charset_of, to_utf8
 from scrapy_stormlike.parsing.formats import Content, open_zip
 from scrapy_stormlike.parsing.nesting import TAGS_CUT, defuse
-from scrapy_stormlike.parsing.text import extract_text
+from scrapy_stormlike.parsing.text import PlainText
 from scrapy_stormlike.parsing.visibility import Elements, parse, show
 from scrapy_stormlike.parsing.xhtml import as_html
 
@@ -88,4 +88,4 @@ def read_html(markup: bytes) -> Content:
     tree = parse(markup)
     links = [node.attributes.get("href") or "" for node in tree.tags("a")]
     show(tree, Elements(tree))
-    return Content(extract_text(tree, [], []), links, cuts=[TAGS_CUT] if is_cut else [])
+    return Content(PlainText().extract(tree), links, cuts=[TAGS_CUT] if is_cut else [])

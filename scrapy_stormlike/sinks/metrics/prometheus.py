@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Mapping
+from types import SimpleNamespace
 
-CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+from prometheus_client import Metric, generate_latest
 
 # The rest of a name that begins like these becomes a label.
 _LABELS = {
@@ -42,9 +42,9 @@ _ZEROS = dict.fromkeys(
 
 def render(numbers: Mapping[str, float], crawl: str) -> str:
     """Our stats become metrics of their own. All others are `scrapy_stat{name="…"}`."""
-    families: defaultdict[tuple[str, str, str], list[str]] = defaultdict(list)
+    families: dict[str, Metric] = {}
     for stat, value in sorted({**_ZEROS, **numbers}.items()):
-        labels = {"crawl": crawl}
+        labels = {"crawl": crawl.encode(errors="replace").decode()}
         if prefix := next(filter(stat.startswith, _LABELS), None):
             labels[_LABELS[prefix]] = stat.removeprefix(prefix)
             family = _family(prefix[:-1])
@@ -53,19 +53,12 @@ def render(numbers: Mapping[str, float], crawl: str) -> str:
             value = value / 1000 if stat.endswith("_ms") else value
         else:
             labels["name"] = stat
-            family = "scrapy_stat", "untyped", "The stats of Scrapy and of the project."
-        written = ",".join(f'{name}="{_escape(text)}"' for name, text in labels.items())
-        families[family].append(f"{family[0]}{{{written}}} {value!r}\n")
-    return "".join(
-        f"# HELP {name} {meaning}\n# TYPE {name} {kind}\n{''.join(samples)}"
-        for (name, kind, meaning), samples in families.items()
-    )
+            family = Metric("scrapy_stat", "The stats of Scrapy and of the project.", "untyped")
+        name = f"{family.name}_total" if family.type == "counter" else family.name
+        families.setdefault(name, family).add_sample(name, labels, value)
+    return generate_latest(SimpleNamespace(collect=families.values)).decode()
 
 
-def _family(stat: str) -> tuple[str, str, str]:
-    name, meaning = re.sub("_ms$", "_seconds", stat).replace("/", "_"), f"From the stat {stat}."
-    return (name, "gauge", meaning) if _GAUGE.match(stat) else (f"{name}_total", "counter", meaning)
-
-
-def _escape(text: str) -> str:
-    return text.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
+def _family(stat: str) -> Metric:
+    name = re.sub("_ms$", "_seconds", stat).replace("/", "_")
+    return Metric(name, f"From the stat {stat}.", "gauge" if _GAUGE.match(stat) else "counter")

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from scrapy_stormlike import RobotsParser
 from scrapy_stormlike.fetching.robots import agent_names
-from scrapy_stormlike.fetching.robots.cache import ExpiringCache
 from scrapy_stormlike.fetching.robots.paths import PathRules, _Node
 from tests.support.data import expectations
 
@@ -109,22 +108,6 @@ def test_any_bytes_give_a_verdict_and_a_denial_has_a_line(parts):
     assert parser.allowed("http://a.test/x", "bot") or parser.deciding_line(
         "http://a.test/x", "bot"
     )
-
-
-def test_the_cache_is_bounded_by_weight_and_expires():
-    cache, never = ExpiringCache(3), float("inf")
-    cache.put("old", 1, never)
-    cache.put("used", 2, never)
-    cache.put("unused", 3, never)
-    cache.get("used")
-    cache.put("heavy", 4, never, weight=2)
-    cache.offer("late", 5, never)
-    assert [key for key in ("old", "used", "unused", "heavy", "late") if cache.get(key)] == [
-        "used",
-        "heavy",
-    ]
-    cache.put("used", 2, expires=0)
-    assert cache.get("used") is None
 
 
 def test_allowing_the_index_page_allows_no_more():

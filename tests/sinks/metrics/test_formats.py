@@ -68,7 +68,7 @@ def test_prometheus_names_types_units_and_labels():
         "# TYPE stormlike_fetch_time_seconds_total counter",
         "# TYPE stormlike_buffer_urls gauge",
         "# TYPE stormlike_buffer_timed_out_total counter",
-        r'stormlike_crawl_errors{crawl="c",cause="say \"no\" \\"} 3.0',
+        r'stormlike_crawl_errors{cause="say \"no\" \\",crawl="c"} 3.0',
         'scrapy_stat{crawl="c",name="item_scraped_count"} 9.0',
         'stormlike_index_indexed_total{crawl="c"} 0.0',
     } <= set(render(flatten(stats), "c").splitlines())
