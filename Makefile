@@ -1,13 +1,16 @@
 PYTHON ?= python3
 VENV = .venv
 
-.PHONY: bench compat demo docs drill servers test test-servers
+.PHONY: bench compat demo docs drill servers test test-fast test-servers
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python example_project/demo.py $(if $(URL),"$$URL")
 
 test: .venv-test/ready
 	.venv-test/bin/tox $(TOX)
+
+test-fast: $(VENV)/ready
+	$(VENV)/bin/pytest -q -n auto -m "not (crawls or servers or browser or slow)"
 
 servers:
 	scripts/install-servers

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from scrapy_stormlike.spider import StormSpider
     from scrapy_stormlike.urlfilters import URLFilter
 
+__version__ = "0.2.0"
+
 __all__ = [
     "Addon",
     "Document",
@@ -30,7 +32,7 @@ _MODULES = {
     "Document": "document",
     "LinkExtractor": "linkextractor",
     "ParseFilter": "parsefilters",
-    "RobotsParser": "robotstxt",
+    "RobotsParser": "fetching.robots.parser",
     "Status": "model",
     "StormSpider": "spider",
     "URLFilter": "urlfilters",

@@ -29,3 +29,9 @@ def project(tmp_path):
     project = Project(tmp_path / "project")
     yield project
     project.close()
+
+
+def pytest_itemcollected(item):
+    # A module that imports `Project` builds its own, in a fixture that its tests share.
+    if "project" in item.fixturenames or hasattr(item.module, "Project"):
+        item.add_marker("crawls")

@@ -19,7 +19,10 @@ from tests.support.sites import tree
 from tests.support.web import page
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "example_project/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [
+    ROOT / name
+    for name in ("README.md", "CONTRIBUTING.md", "SECURITY.md", "example_project/README.md")
+] + sorted(ROOT.glob("docs/*.md"))
 NOT_SETTINGS = (
     "STORMLIKE_TEST_",
     "STORMLIKE_REQUIRE_SERVERS",

@@ -6,7 +6,6 @@ import asyncio
 import logging
 from contextlib import suppress
 from html import escape
-from importlib.metadata import version
 from pathlib import Path
 from typing import Self
 from weakref import WeakKeyDictionary
@@ -19,6 +18,7 @@ from scrapy.http import Headers, HtmlResponse, Response
 from scrapy.http.request import NO_CALLBACK
 from scrapy.utils.defer import deferred_from_coro
 
+from scrapy_stormlike import __version__
 from scrapy_stormlike._internals.pausing import resume
 from scrapy_stormlike._internals.wire import Arrival, Wiretap
 from scrapy_stormlike.core.policy import secrets
@@ -198,7 +198,7 @@ class WarcWriter:
 def _info(crawler: Crawler) -> dict[str, str]:
     settings = crawler.settings
     return {
-        "software": f"scrapy-stormlike/{version('scrapy-stormlike')} Scrapy/{scrapy.__version__}",
+        "software": f"scrapy-stormlike/{__version__} Scrapy/{scrapy.__version__}",
         "format": "WARC File Format 1.1",
         "conformsTo": _SPECIFICATION,
         "robots": "obey" if settings.getbool("ROBOTSTXT_OBEY") else "ignore",
