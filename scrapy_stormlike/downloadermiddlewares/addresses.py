@@ -52,7 +52,7 @@ class AddressGuard:
         """Let a seed that no status store knows of have a private address."""
         self._seeded.update(opened_by(seed))
 
-    def _is_seeded(self, url: str, host: str) -> bool:
+    def is_seeded(self, url: str, host: str) -> bool:
         if (frontier := self._runtime.frontier) is not None:
             return host in frontier.seeds.hosts and origin_name(url) in frontier.seeds.origins
         return origin_name(url) in self._seeded
@@ -65,7 +65,7 @@ class AddressGuard:
         host = host_of(url)
         if not host:
             raise Refused("local scheme", "Only web URLs are fetched", recheck=False)
-        if not self.enabled or self._is_seeded(url, host):
+        if not self.enabled or self.is_seeded(url, host):
             return None
         address = await resolve(host)
         if not _is_public(address):

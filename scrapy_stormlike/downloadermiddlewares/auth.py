@@ -6,10 +6,11 @@ import logging
 from typing import TYPE_CHECKING
 from weakref import WeakSet
 
+from scrapy import signals
 from scrapy.exceptions import NotConfigured
 
 from scrapy_stormlike.core.runtime import Runtime
-from scrapy_stormlike.downloadermiddlewares.addresses import is_start
+from scrapy_stormlike.downloadermiddlewares.addresses import AddressGuard, is_start
 from scrapy_stormlike.downloadermiddlewares.lending import LendingMiddleware
 from scrapy_stormlike.settings.credentials import Credential, Origin
 from scrapy_stormlike.settings.fetching import AUTH
@@ -36,9 +37,10 @@ def confidential_requests(crawler: Crawler) -> WeakSet[Request]:
     return WeakSet()
 
 
-def _agree_on_home(store: Store, site: str, origin: Origin) -> Origin:
+def _agree_on_home(store: Store, site: str, origin: Origin | None) -> Origin | None:
     name = f"auth/{digest(site)}"
-    store.swap_value(name, list(origin), None)
+    if origin:
+        store.swap_value(name, list(origin), None)
     stored = store.get_values([name]).get(name)
     return Origin(*stored.data) if stored else origin
 
@@ -56,6 +58,14 @@ class AuthMiddleware(LendingMiddleware):
         self._homes: dict[str, Origin] = {}
         self._started_at: set[Origin] = set()
         self._warned: set[str] = set()
+        self._guard = self._runtime.shared(AddressGuard)
+        crawler.signals.connect(self._scheduled, signals.request_scheduled)
+
+    def _scheduled(self, request: Request) -> None:
+        """Note start requests early, since the request for their robots.txt goes first."""
+        is_web = request.url.startswith(("http:", "https:"))
+        if is_web and is_start(request) and host_of(request.url) in self._credentials:
+            self._started_at.add(Origin.of(request.url))
 
     async def process_request(self, request: Request) -> None:
         credentials = self._credentials.get(host_of(request.url))
@@ -92,15 +102,27 @@ class AuthMiddleware(LendingMiddleware):
     async def _is_home(self, credential: Credential, origin: Origin, request: Request) -> bool:
         """A site without a scheme stands for the origin at which the crawl first met it."""
         site = f"{origin.host} {credential.port}" if credential.port else origin.host
-        if site not in self._homes:
-            store = self._runtime.store
-            home = await store.call(lambda s: _agree_on_home(s, site, origin)) if store else origin
-            self._homes[site] = home
         if is_start(request):
             self._started_at.add(origin)
+        if site not in self._homes:
+            offer = origin if self._may_be_home(credential, origin, request) else None
+            store = self._runtime.store
+            found = await store.call(lambda s: _agree_on_home(s, site, offer)) if store else offer
+            if found is None:
+                return False
+            self._homes[site] = found
         home = self._homes[site]
         return (
             origin in (home, ("https", origin.host, 443))
             or origin.upgrades(home)
             or origin in self._started_at
+        )
+
+    def _may_be_home(self, credential: Credential, origin: Origin, request: Request) -> bool:
+        """Only the user, and never a link, can have credentials sent unencrypted."""
+        return (
+            origin.scheme == "https"
+            or credential.port not in {None, 443}
+            or origin in self._started_at
+            or self._guard.is_seeded(request.url, host_of(request.url))
         )

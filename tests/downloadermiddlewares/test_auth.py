@@ -1,9 +1,10 @@
 import ssl
 
+import pytest
 import trustme
 
 from tests.support.fetching import alone, probe, sent
-from tests.support.web import Reply, redirect
+from tests.support.web import Reply, page, redirect
 
 AUTH = {"auth.AuthMiddleware": 960}
 LOGIN = {"user": "u", "password": "hunter2", "headers": {"X-Pin": "hunter2"}}
@@ -74,3 +75,32 @@ def test_a_cookie_as_credential_is_sent_beside_the_jars(project, web):
         ["a=1", "b=2"],
         ["a=1", "b=new", "theme=dark"],
     ]
+
+
+@pytest.mark.parametrize("spider", ["own", "storm"])
+def test_only_a_seed_has_them_sent_unencrypted(project, web, spider):
+    linked, redirected, named = (web.site(other=page()) for _ in range(3))
+    links = page(linked.url(), named.url(), "/away")
+    seeded = web.site({"/": links, "/away": redirect(redirected.url())})
+    project.spiders(f"""
+        class Own(scrapy.Spider):
+            name, start_urls = "own", [{seeded.url()!r}]
+
+            def parse(self, response):
+                yield from response.follow_all(css="a")
+
+        class Storm(StormSpider):
+            name, start_urls = "storm", Own.start_urls
+    """)
+    project.crawl(
+        spider,
+        STORMLIKE_AUTH=dict.fromkeys(
+            [seeded.host, linked.host, redirected.host, named.url()], LOGIN
+        ),
+        ROBOTSTXT_OBEY=True,
+        STORMLIKE_SCOPE="any",
+        STORMLIKE_ALLOW_PRIVATE=True,
+    )
+    for site, expected in {seeded: BASIC, named: BASIC, linked: None, redirected: None}.items():
+        got = {hit.path: hit.headers["Authorization"] for hit in site.hits}
+        assert (got["/robots.txt"], got["/"]) == (expected, expected)

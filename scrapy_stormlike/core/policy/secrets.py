@@ -12,7 +12,13 @@ from scrapy_stormlike.core.policy.credentials import looks_secret
 from scrapy_stormlike.model import Metadata
 from scrapy_stormlike.settings.credentials import Origin
 from scrapy_stormlike.utils.urls import domain_of
-from scrapy_stormlike.utils.urls.names import is_secret, looks_random, parameters, secrecy
+from scrapy_stormlike.utils.urls.names import (
+    is_secret,
+    keys_in_path,
+    looks_random,
+    parameters,
+    secrecy,
+)
 from scrapy_stormlike.utils.urls.redaction import MASK, SECRETS
 
 T = TypeVar("T")
@@ -41,7 +47,8 @@ def site_at(host: str, port: int | None) -> str:
 
 def in_url(url: str) -> list[tuple[str, str]]:
     """The names and values of the secrets in a URL that the user wrote."""
-    return [pair for pair in parameters(url) if is_secret(*pair)] if "=" in url else []
+    named = [pair for pair in parameters(url) if is_secret(*pair)] if "=" in url else []
+    return named + keys_in_path(url)
 
 
 def in_json(text: str) -> list[tuple[str, str]]:

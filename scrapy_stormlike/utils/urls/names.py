@@ -26,6 +26,8 @@ _ORDINARY = re.compile(
     r"|product|category)_?(?:token|key|code)$"
 )
 _WORD = re.compile(r"[A-Z]?[a-z]+|\d+")
+_IN_PATH = re.compile(r"/([\w-]{2,30})(?=[/=]([\w.~-]{16,}))")
+_KEY_LIKE = re.compile(r"[A-Za-z0-9]{12,}")
 _PAIR = re.compile(r"[?&;#]([^=?&;#/]+)=([^&;#]+)")
 
 
@@ -71,3 +73,12 @@ def parameters(url: str) -> Iterator[tuple[str, str]]:
         yield name, value
         if "=" in (inner := unquote_plus(value)):
             yield from _PAIR.findall(inner)
+
+
+def keys_in_path(url: str) -> list[tuple[str, str]]:
+    """As in `/api_key/9f8e…`. Names and values must be unmistakable, since paths hold slugs too."""
+    return [
+        (name, value)
+        for name, value in _IN_PATH.findall(url)
+        if secrecy(name) == "certain" and any(map(looks_random, _KEY_LIKE.findall(value)))
+    ]

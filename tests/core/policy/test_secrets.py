@@ -86,3 +86,17 @@ def test_a_seed_opens_its_origin_and_the_https_form(seed, opened):
 def test_names_that_only_a_private_network_has():
     assert all(map(is_local_name, ["wiki", "wiki.", "db.internal", "nas.home.arpa", "a.localhost"]))
     assert not any(map(is_local_name, ["example.org", "local.example.org"]))
+
+
+@pytest.mark.parametrize("start", ["/v1/api_key/", "/apikey=", "/a/access-token/"])
+@pytest.mark.parametrize("key", ["9f8e7d6c5b4a39281706", "3b241101-e2bb-4255-8caf-4136c566a962"])
+def test_a_named_key_in_a_path(start, key):
+    assert [value for _, value in secrets.in_url(f"https://example.org{start}{key}/a")] == [key]
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["/api-key/troubleshooting-in-2024", "/secret/Internationalization", "/doc/9f8e7d6c5b4a392817"],
+)
+def test_ordinary_paths_are_left(path):
+    assert secrets.in_url(f"https://example.org{path}") == []
