@@ -56,14 +56,13 @@ class RegexFilter(URLFilter):
                 continue
             if line[0] not in "+-":
                 raise ConfigError(f"{place}: {line!r:.200} is no rule. Start it with +, - or #.")
-            if line[-1].isspace():
-                logger.warning("%s ends in white space, which counts as part of the pattern", place)
-            patterns.append(pattern := Pattern(line[1:], place))
-            rejections.append(self.reject(line) if line[0] == "-" else None)
+            rule = _trimmed(line)
+            patterns.append(pattern := Pattern(rule[1:], place))
+            rejections.append(self.reject(rule) if rule[0] == "-" else None)
             if can_keep:
                 continue
-            if line[0] == "+":
-                can_keep = self.reject(f"-{line[1:]}") not in rejections and not _needs_space(line)
+            if rule[0] == "+":
+                can_keep = self.reject(f"-{rule[1:]}") not in rejections and not _needs_space(rule)
             elif pattern.matches_all("http://", "https://"):
                 raise ConfigError(
                     f"{place}: {line!r:.200} rejects every URL, as no + rule comes before it. "
@@ -81,6 +80,13 @@ class RegexFilter(URLFilter):
         patterns, rejections = self._current.rules
         index = patterns.first(url)
         return self.reject("no rule matched") if index is None else rejections[index] or url
+
+
+def _trimmed(line: str) -> str:
+    """Without stray white space at its end, with which a rule would match no URL."""
+    rule = line.rstrip()
+    is_meant = len(rule) == 1 or rule.endswith(("|", "\\"))
+    return line if is_meant else rule
 
 
 def _needs_space(rule: str) -> bool:

@@ -17,7 +17,7 @@ def everywhere(*patterns):
 
 @pytest.mark.parametrize(
     "text",
-    ["", "# none yet", "-/cart", "-/cart\n +.", "-/cart\n+. ", "-/a\n+/a"]
+    ["", "# none yet", "-/cart", "-/cart\n +.", "-/cart\n+ ", "-/a\n+/a"]
     + [f"-/cart\n-{pattern}\n+." for pattern in CATCH_ALL],
 )
 def test_a_regex_file_that_keeps_nothing(tmp_path, text):

@@ -192,12 +192,16 @@ def test_regex_first_hit_decides_and_no_hit_rejects():
     assert kept(chain, "https://example.org/cartoon")
 
 
+def test_only_stray_white_space_is_trimmed_from_a_rule():
+    chain = load(RegexFilter(["-/a$ \t", "-/b| ", "-/c\\ ", "- ", "+.\xa0"]))
+    assert kept(chain, "/a", "/b", "/c", "/d") == ["/c", "/d"]
+
+
 def test_a_regex_file_is_never_misloaded_in_silence(tmp_path, caplog):
     file = tmp_path / "rules.txt"
     file.write_text("# note\n\n -/a\n-/b \n\t\n+.\n")
-    assert kept(load(RegexFilter(file=file)), "/a", "/b") == ["/a", "/b"]
+    assert kept(load(RegexFilter(file=file)), "/a", "/b") == ["/a"]
     assert "line 3 starts with a space" in caplog.text
-    assert "line 4 ends in white space" in caplog.text
     file.write_text("-/a\n/b\n+.\n")
     with pytest.raises(ConfigError, match=r"rules\.txt, line 2: '/b' is no rule"):
         load(RegexFilter(file=file))
