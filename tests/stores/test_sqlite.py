@@ -11,6 +11,7 @@ import pytest
 
 from scrapy_stormlike.errors import ConfigError, StorageError, Unavailable
 from scrapy_stormlike.model import Status
+from scrapy_stormlike.sinks.indexers import open_indexer
 from scrapy_stormlike.stores import open_store
 from scrapy_stormlike.stores.base import Window
 from scrapy_stormlike.stores.clients import sqlite
@@ -191,3 +192,17 @@ def test_no_call_does_more_work_in_a_larger_crawl(store):
     small = {name: steps(call) for name, call in calls.items()}
     grow(range(100, 3000))
     assert [name for name, call in calls.items() if steps(call) > 1.5 * small[name]] == []
+
+
+def test_an_index_syncs_each_commit(tmp_path):
+    with open_indexer(f"sqlite:///{tmp_path}/index.db", {}) as index:
+        assert index.db.query("PRAGMA synchronous") == [(2,)]
+
+
+def test_a_writer_syncs_as_it_closes_beside_a_running_crawl(tmp_path, monkeypatch):
+    url, synced = f"sqlite:///{tmp_path}/status.db", []
+    with open_store(url, "crawl", {}):
+        monkeypatch.setattr(os, "fsync", lambda file: synced.append(os.fstat(file).st_ino))
+        with open_store(url, "crawl", {}) as command:
+            command.put_values({"a": 1})
+        assert synced == [(tmp_path / "status.db-wal").stat().st_ino]

@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Sequence
 from typing import Any
 
+from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.sinks.indexers.sql import SqlIndexer
 from scrapy_stormlike.stores.clients.sqlite import SQLite
 
@@ -34,6 +35,11 @@ class SqliteIndexer(SqlIndexer):
         f"CREATE TRIGGER {{table}}_replace AFTER UPDATE OF {_TEXTS} ON {{table}} "
         f"BEGIN {_REMOVE} {_ADD} END",
     )
+
+    def __init__(self, url: str, settings: Source) -> None:
+        super().__init__(url, settings)
+        # Or a power cut could undo documents whose pages the status store keeps as done.
+        self.db.syncs_commits = True
 
     def exists(self) -> bool:
         # Connecting would create the file.

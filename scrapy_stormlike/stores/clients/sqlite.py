@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import sqlite3
 import threading
 import time
@@ -59,6 +60,8 @@ class SQLite(Database):
             )
         self.path = Path(name).expanduser().absolute()
         self._log = Path(f"{self.path.resolve()}-wal")
+        self.syncs_commits = False
+        """Whether each commit must outlast a power cut. All do once the connection is closed."""
         super().__init__(f"SQLite file {self.path}")
 
     def now(self) -> int:
@@ -78,6 +81,14 @@ class SQLite(Database):
                 if self._log.stat().st_size > _LOG_BYTES:
                     self._checkpoint()
         return count
+
+    def close(self) -> None:
+        # SQLite syncs the log only when the last connection closes. It holds no lock on that file.
+        with suppress(sqlite3.Error, OSError):
+            if self._connection is not None and self._connection.total_changes:
+                with self._log.open("rb+") as log:
+                    os.fsync(log.fileno())
+        super().close()
 
     def _checkpoint(self) -> None:
         """Copy the log into the file while nobody can write.
@@ -138,6 +149,8 @@ class SQLite(Database):
         try:
             _use_wal(connection)
             connection.executescript(PRAGMAS)
+            if self.syncs_commits:
+                connection.execute("PRAGMA synchronous = FULL")
         except BaseException:
             connection.close()
             raise
