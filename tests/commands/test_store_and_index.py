@@ -12,6 +12,7 @@ from scrapy_stormlike.stores import open_store
 from scrapy_stormlike.stores.base import part_name
 from scrapy_stormlike.utils.urls import url_key
 from tests.support.project import Project
+from tests.support.servers import params
 from tests.support.sites import tree
 from tests.support.web import Web
 
@@ -183,3 +184,22 @@ def test_a_small_site_that_answers_404_once_keeps_half(project, web):
     site.pages = {}
     assert "The brake has stopped" in project.command("crawl").log
     assert documents(project) == 3
+
+
+@pytest.mark.parametrize("name", params("postgresql", "mysql", "opensearch", "solr"))
+def test_purge_and_reset_with_an_index_on_a_server(project, site, server, name):
+    url = server(name).url()
+
+    def indexed():
+        with open_indexer(url, {}) as index:
+            return len(list(index.scan()))
+
+    project.configure(STORMLIKE_URL_FILTERS=RULES, STORMLIKE_INDEX_URL=url)
+    project.write("rules.txt", "+.")
+    project.command("crawl", site.url("/0"))
+    assert indexed() == 10
+    project.write("rules.txt", "-/[2-9]$\n+.")
+    project.command("purge", "--apply")
+    assert (len(rows(project)), indexed()) == (2, 2)
+    project.command("reset", "--yes")
+    assert (len(rows(project)), indexed()) == (0, 0)
