@@ -65,7 +65,7 @@ class StormSpider(Spider):
         if runtime.frontier is None:
             return
         follower = runtime.shared(LinkFollower)
-        chunks = batches(read_seeds(self._sources, self._note_bad_seed))
+        chunks = batches(read_seeds(self._sources, self._note_bad_seed, self._note_unnamed))
         try:
             while seeds := await asyncio.to_thread(lambda: next(chunks, None)):
                 follower.add_seeds(seeds)
@@ -78,6 +78,10 @@ class StormSpider(Spider):
             )
         return
         yield
+
+    def _note_unnamed(self, cells: int) -> None:
+        assert self.crawler.stats is not None
+        self.crawler.stats.inc_value("stormlike/cut/seed cell without a name", cells)
 
     def _note_bad_seed(self, message: str) -> None:
         stats = self.crawler.stats

@@ -17,6 +17,7 @@ from scrapy_stormlike.core.policy.transitions import Transitions
 from scrapy_stormlike.core.seeds import find_sources, read_seeds
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.utils.batching import batches
+from scrapy_stormlike.utils.wording import counted
 
 _BATCH = 5000
 
@@ -32,6 +33,11 @@ def run(context: Context, args: argparse.Namespace) -> None:
     settings = context.settings
     transitions, queue_of, scope = Transitions(settings), quick_queue_namer(settings), SeedHosts()
     counts = {"added": 0, "known": 0, "skipped": 0}
+    unnamed = 0
+
+    def leave_out(cells: int) -> None:
+        nonlocal unnamed
+        unnamed += cells
 
     def skip(message: str) -> None:
         counts["skipped"] += 1
@@ -42,7 +48,7 @@ def run(context: Context, args: argparse.Namespace) -> None:
     sources = find_sources(args.seeds, settings)
     with context.open_store() as store:
         schedule = read_run(store).schedule(store)
-        for seeds in batches(read_seeds(sources, skip), _BATCH):
+        for seeds in batches(read_seeds(sources, skip, leave_out), _BATCH):
             new = [seed_row(seed, queue_of(seed.url), transitions, schedule) for seed in seeds]
             name_queues(new)
             store.put_values({INJECTED: store.now()})
@@ -54,6 +60,9 @@ def run(context: Context, args: argparse.Namespace) -> None:
             counts["known"] += len(seeds) - len(added)
     if counts["skipped"] and not counts["added"] + counts["known"]:
         raise ConfigError("None of the seeds is valid.")
+    if unnamed:
+        advice = "Metadata needs a header, or the form key=value."
+        print(f"Left out {counted(unnamed, 'cell')} without a name. {advice}", file=sys.stderr)
     context.report(
         {"crawl": context.crawl, **counts},
         lambda: [f"{context.crawl}: " + ", ".join(f"{n:,} {what}" for what, n in counts.items())],

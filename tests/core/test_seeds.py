@@ -183,3 +183,19 @@ def test_archives(tmp_path):
     assert read(tmp_path / "a.ZIP") == (SEEDS * 2, [])
     assert saved(tmp_path, gzip.compress(CLEAN.encode()), "A.TXT.GZ") == (SEEDS, [])
     assert saved(tmp_path, bz2.compress(CLEAN.encode()), "a.bz2") == (SEEDS, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        (CLEAN, 1),
+        ("1,example.org\n2,example.net,a=b\n3,example.com,,news\n", 4),
+        ("rank,url,\n1,example.org,news\n", 1),
+        ("rank,url\n1,example.org\n", 0),
+    ],
+)
+def test_cells_without_a_name_are_counted(tmp_path, text, count):
+    (file := tmp_path / "seeds").write_text(text, encoding="utf-8")
+    unnamed = []
+    assert list(read_seeds([str(file)], pytest.fail, unnamed.append))
+    assert sum(unnamed) == count

@@ -70,8 +70,15 @@ def find_sources(sources: Iterable[str], settings: Source) -> list[str]:
     return found
 
 
-def read_seeds(sources: Iterable[str], on_bad_line: Callable[[str], None]) -> Iterator[Outlink]:
-    """The seeds of what `find_sources` gave, in flat memory. A bad line costs only itself."""
+def read_seeds(
+    sources: Iterable[str],
+    on_bad_line: Callable[[str], None],
+    on_unnamed: Callable[[int], None] = lambda cells: None,
+) -> Iterator[Outlink]:
+    """The seeds of what `find_sources` gave, in flat memory. A bad line costs only itself.
+
+    `on_unnamed` learns how many cells of a file's line are left out for want of a name.
+    """
     for source in sources:
         if SCHEME.match(source):
             try:
@@ -80,17 +87,22 @@ def read_seeds(sources: Iterable[str], on_bad_line: Callable[[str], None]) -> It
                 on_bad_line(f"The seed {_skipped(source, error)}")
         else:
             for name, lines in text_files(source):
-                yield from _read_file(name, lines, on_bad_line)
+                yield from _read_file(name, lines, on_bad_line, on_unnamed)
 
 
 def _read_file(
-    name: str, lines: Iterator[str], on_bad_line: Callable[[str], None]
+    name: str,
+    lines: Iterator[str],
+    on_bad_line: Callable[[str], None],
+    on_unnamed: Callable[[int], None],
 ) -> Iterator[Outlink]:
     sample = list(islice(lines, _SAMPLE_LINES))
     layout = find_layout(sample, name)
     for number, cells in layout.rows(chain(sample, lines), name):
         try:
             if (seed := layout.seed(cells)) is not None:
+                if unnamed := layout.unnamed(cells):
+                    on_unnamed(unnamed)
                 yield seed
         except ValueError as error:
             on_bad_line(f"{name}, line {number}: {_skipped(layout.address(cells), error)}")

@@ -61,6 +61,11 @@ def split_pair(field: str) -> tuple[str, str]:
     return key, value
 
 
+def count_unnamed(fields: Iterable[str]) -> int:
+    """How many of them hold something, and are no `key=value`."""
+    return sum(1 for field in fields if unquoted(field) and field.find("=") < 1)
+
+
 def with_scheme(written: str) -> str:
     """`example.org` as a URL. What is no domain, such as `notes.txt`, stays as it is."""
     if not (match := _BARE.fullmatch(written)):

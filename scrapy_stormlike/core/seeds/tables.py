@@ -45,6 +45,11 @@ class SeedLines:
     def seed(self, cells: list[str]) -> Outlink | None:
         return lines.parse_line(cells[0], bare=True)
 
+    def unnamed(self, cells: list[str]) -> int:
+        return (
+            lines.count_unnamed(cells[0].strip(PADDING).split("\t")[1:]) if "\t" in cells[0] else 0
+        )
+
 
 @dataclass(frozen=True)
 class Table:
@@ -90,6 +95,10 @@ class Table:
         others = list(zip_longest(self._keys, cells, fillvalue=""))
         del others[self.column]
         return lines.to_seed(url, (p if p[0] else lines.split_pair(p[1]) for p in others))
+
+    def unnamed(self, cells: list[str]) -> int:
+        pairs = enumerate(zip_longest(self.titles, cells, fillvalue=""))
+        return lines.count_unnamed(c for n, (title, c) in pairs if not title and n != self.column)
 
 
 class _Reading(NamedTuple):
