@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, Protocol
 
+from pydispatch import dispatcher  # type: ignore[import-untyped]
 from scrapy import Request, signals
 from scrapy.exceptions import DropItem
 from scrapy.http import Response
@@ -118,6 +119,16 @@ def after_spider_closed(engine: Any, then: Callable[[list[Any]], Awaitable[None]
         return results
 
     engine.signals.send_catch_log_async = on_signal
+
+
+def listens(crawler: Any, component: object, *to: object) -> bool:
+    """Whether a method of `component` is connected to any of these signals."""
+    sender = crawler.signals.sender
+    return any(
+        getattr(receiver, "__self__", None) is component
+        for signal in to
+        for receiver in dispatcher.liveReceivers(dispatcher.getAllReceivers(sender, signal))
+    )
 
 
 def discount_downloads(downloader: Any, count: Callable[[], int]) -> None:

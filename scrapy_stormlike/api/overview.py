@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from typing import Any
 
 from scrapy_stormlike.core.frontier.records import Run, live_workers, read_run
+from scrapy_stormlike.core.frontier.report import Report, stats_of_run
 from scrapy_stormlike.core.frontier.runs import read_history
 from scrapy_stormlike.model import Status, iso
 from scrapy_stormlike.sinks.indexers.brake import braked_hosts
@@ -29,12 +31,22 @@ def describe_host(host: Host, now: int) -> dict[str, Any]:
     }
 
 
+def _report_of_killed(store: Store, due: int) -> Report:
+    """As of its last commit."""
+    report = Report.of("interrupted", "killed", stats_of_run(store))
+    report.undone = {"stopped: killed": due} if due else {}
+    return report
+
+
 def overview(store: Store, hosts: int = 10) -> dict[str, Any]:
     now = store.now()
     summary, run = store.summary(now), read_run(store)
     # The rows of a batch run may be gone, and only its report left.
     if not summary.statuses and (last := read_history(store).last):
         run = Run.load(last)
+    workers = live_workers(store)
+    if run.number and not (run.report or run.ended or run.continuous or workers):
+        run.report = asdict(_report_of_killed(store, summary.due))
     return {
         "run": {
             "number": run.number,
@@ -60,6 +72,6 @@ def overview(store: Store, hosts: int = 10) -> dict[str, Any]:
                 "hosts": worker.hosts,
                 "visits": worker.visits,
             }
-            for worker in live_workers(store)
+            for worker in workers
         ],
     }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Container
+from collections.abc import Awaitable, Callable, Container, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -88,6 +88,8 @@ class Runtime:
         """The spider's. Set by the add-on, unless this is a one-off such as `scrapy shell`."""
         self.crawl = ""
         self.worker = ""
+        self.carried_stats: Mapping[str, int] = {}
+        """What the run's earlier processes had counted, from which this one's stats go on."""
         self.visit_listeners: list[Callable[[Visit], None]] = []
         """Called when a visit has its status and its items are through the pipelines."""
         self.flushers: list[Callable[[], Any]] = []

@@ -18,7 +18,7 @@ from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.core.frontier.seeding import address_of, quick_queue_namer
 from scrapy_stormlike.core.policy.pacing import Pace, Pacer
 from scrapy_stormlike.core.runtime import Runtime, current_visit, visit_of
-from scrapy_stormlike.fetching.refusals import Postponed, Refused
+from scrapy_stormlike.fetching.refusals import GivenUp, Postponed, Refused
 from scrapy_stormlike.model import Status, Visit
 from scrapy_stormlike.settings import crawl, politeness
 from scrapy_stormlike.utils.urls import host_of
@@ -265,14 +265,17 @@ class Politeness:
         message = f"{name} is not due for a while."
         if waiter.visit is not None or ROBOTS_TXT_KEY in waiter.request.meta:
             return Postponed(message)
-        # The page that needed this request is done again, and its items would lack it now.
-        if isinstance(page := waiter.page, ScheduledVisit) and not page.finished:
+        self.leave_undone(waiter.page)
+        return GivenUp(message)
+
+    def leave_undone(self, page: Visit | None) -> None:
+        """The page is done again, since its items would lack a download now."""
+        if isinstance(page, ScheduledVisit) and not page.finished:
             page.mute = True
             if is_closing(self._crawler.engine):
                 page.handed_back = True
             else:
                 page.status, page.cause = Status.FETCH_ERROR, "needs a paused host"
-        return IgnoreRequest(message)
 
     def _set_aside(self, waiter: _Waiter, aside: bool) -> None:
         if waiter.aside == aside or waiter.visit is None or (aside and waiter.passed.done()):

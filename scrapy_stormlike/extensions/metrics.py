@@ -55,10 +55,11 @@ class Metrics:
             from scrapy_stormlike.sinks.metrics.sender import Sender
 
             worker = runtime.worker or Worker.of_this_process().name
-            self._sender = Sender(self._sink, monitor.crawl, worker, METRICS_TTL(settings))
+            ttl = METRICS_TTL(settings)
+            self._sender = Sender(self._sink, monitor.crawl, worker, ttl, monitor.baseline())
             monitor.listeners.append(self._send)
         if runtime.frontier is not None and METRICS_HISTORY(settings):
-            self._recorded = runtime.frontier.now() / 1000, {}
+            self._recorded = runtime.frontier.now() / 1000, monitor.baseline()
             monitor.listeners.append(self._record_soon)
 
     def _send(self, numbers: dict[str, float]) -> None:

@@ -90,7 +90,14 @@ class Monitor:
         self._set("updates/links", self._stats.get_value("stormlike/status/DISCOVERED", 0))
         return flatten(self._stats.get_stats() | self._rankings)
 
+    def baseline(self) -> dict[str, float]:
+        """The `numbers` before this process counted any. Their growth is its work."""
+        carried = self._runtime.carried_stats
+        links = carried.get("stormlike/status/DISCOVERED", 0)
+        return flatten({**carried, "stormlike/updates/links": links})
+
     async def _open(self) -> None:
+        self._earlier = self._started, self.baseline()
         self._loops.append(asyncio.create_task(self._keep_sampling()))
         if self._runtime.frontier is None:
             self._crawler.signals.connect(self._responded, signals.response_received)

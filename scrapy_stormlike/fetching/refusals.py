@@ -21,3 +21,7 @@ class Postponed(IgnoreRequest):
     def __init__(self, reason: str = "", *, last: bool = False) -> None:
         super().__init__(reason)
         self.last = last
+
+
+class GivenUp(IgnoreRequest):
+    """A download that bypassed the scheduler waits no longer. The page that needs it is undone."""

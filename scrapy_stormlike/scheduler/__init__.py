@@ -12,6 +12,7 @@ from scrapy import Request, Spider, signals
 from scrapy.core.scheduler import BaseScheduler
 from scrapy.exceptions import CloseSpider
 from scrapy.extensions.feedexport import FeedExporter
+from scrapy.pipelines.media import MediaPipeline
 from scrapy.utils.asyncio import is_asyncio_available
 from scrapy.utils.defer import deferred_from_coro, ensure_awaitable
 
@@ -19,18 +20,21 @@ from scrapy_stormlike._internals.engine import (
     EngineHooks,
     after_spider_closed,
     is_closing,
+    listens,
     pipelines_and_extensions,
     skip_start,
     wake,
 )
+from scrapy_stormlike._internals.media import watch_files
 from scrapy_stormlike._internals.startup import exit_with_failure, explaining_failure
 from scrapy_stormlike.core.frontier.link import StoreLink
 from scrapy_stormlike.core.frontier.report import stats_of_run
 from scrapy_stormlike.core.frontier.worker import Frontier
-from scrapy_stormlike.core.runtime import Runtime
+from scrapy_stormlike.core.runtime import Runtime, current_visit
 from scrapy_stormlike.downloadermiddlewares.politeness import Politeness
 from scrapy_stormlike.errors import ConfigError, StorageError, StormlikeError
 from scrapy_stormlike.extensions.feeds import FeedGuard
+from scrapy_stormlike.fetching.refusals import GivenUp
 from scrapy_stormlike.scheduler import reports
 from scrapy_stormlike.scheduler.carryover import RunStats, SpiderState, StartItems
 from scrapy_stormlike.scheduler.ending import FAILED, INCOMPLETE, Ending
@@ -49,8 +53,9 @@ logger = logging.getLogger(__name__)
 _FIRST_START_REQUEST_WAIT = 1.0
 _WATCH_EVERY = 0.5
 _HOLDS_ITEMS = """\
-{name} has a close_spider method, so it may hold items back until the crawl closes, and a \
-continuous crawl never does. Add this method, which may be empty if nothing is held back:
+{name} has a close_spider method or a spider_closed handler, so it may hold items back until the \
+crawl closes, and a continuous crawl never does. Add this method, which may be empty if nothing \
+is held back:
 
     def stormlike_flush(self):
         \"""Write out all items so far.\"""
@@ -96,6 +101,7 @@ class Scheduler(BaseScheduler):
         try:
             with explaining_failure():
                 self._find_holders()
+                self._watch_files()
                 await opening.open(self._build_frontier)
                 await self._take_part(spider)
         except StormlikeError:
@@ -122,10 +128,20 @@ class Scheduler(BaseScheduler):
             is_ours = kind.__module__.startswith(("scrapy_stormlike.", "scrapy."))
             if callable(hook := getattr(component, "stormlike_flush", None)):
                 self._runtime.flushers.append(hook)
-            elif component in pipelines and hasattr(component, "close_spider") and not is_ours:
+            elif component in pipelines and not is_ours and self._acts_on_closing(component):
                 if CONTINUOUS(self._crawler.settings):
                     raise ConfigError(_HOLDS_ITEMS.format(name=kind.__qualname__))
                 self._runtime.holders.append(kind.__qualname__)
+
+    def _acts_on_closing(self, pipeline: object) -> bool:
+        is_connected = listens(self._crawler, pipeline, signals.spider_closed)
+        return is_connected or hasattr(pipeline, "close_spider")
+
+    def _watch_files(self) -> None:
+        leave_undone = self._politeness.leave_undone
+        for pipeline in pipelines_and_extensions(self._crawler):
+            if isinstance(pipeline, MediaPipeline):
+                watch_files(pipeline, GivenUp, lambda: leave_undone(current_visit.get()))
 
     def _build_frontier(self, link: StoreLink) -> Frontier:
         return Frontier(
@@ -307,9 +323,14 @@ class Scheduler(BaseScheduler):
             return
 
         async def conclude(results: list[tuple[Any, Any]]) -> None:
+            writers = [self._crawler.spider, *self._crawler.engine.scraper.itemproc.middlewares]
             for receiver, result in results:
-                if receiver is Spider.close and isinstance(result, Exception):
+                if not isinstance(result, Exception):
+                    continue
+                if receiver is Spider.close:
                     self.frontier.fail(StorageError(f"the spider's closed() raised {result!r}"))
+                elif getattr(receiver, "__self__", None) in writers:
+                    self.frontier.fail(StorageError(f"{receiver.__qualname__} raised {result!r}"))
             await self._ending.conclude(reason)
 
         after_spider_closed(self._crawler.engine, conclude)

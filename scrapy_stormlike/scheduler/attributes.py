@@ -10,10 +10,12 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
-from scrapy import Request, Spider
+from scrapy import Request, Spider, signals
 
+from scrapy_stormlike._internals.engine import listens
 from scrapy_stormlike.core.frontier.link import StoreLink
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.core.frontier.records import OF_THE_RUN
@@ -92,8 +94,8 @@ class SpiderAttributes:
         names = {name for name, outline in self._before.items() if before.get(name) != outline}
         is_new, self._changed = not names <= self._changed, self._changed | names
         gathers = any(len(self._before[name]) > 1 for name in names)
-        if gathers and hasattr(self._spider, "closed") and not self._frontier.run.continuous:
-            self._hold(f"{type(self._spider).__name__}.closed")
+        if gathers and not self._frontier.run.continuous and self._acts_at_the_end:
+            self._hold(type(self._spider).__name__)
         for visit in suspects:
             # Start pages may each add their own entry. Later changes elsewhere are mostly counts.
             is_wanted = is_new or (gathers and not depth_of(visit.metadata))
@@ -101,6 +103,15 @@ class SpiderAttributes:
                 self._known.add(key := visit.row.key)
                 values[_SETTERS + key] = [*visit.metadata.get("url.path", ()), visit.url]
                 values[_LATEST] = key
+
+    @cached_property
+    def _acts_at_the_end(self) -> bool:
+        """Whether it may be gathering values for then."""
+        # In other runs, a spider that waits for a feeder is idle all the time.
+        idle = [signals.spider_idle] if self._frontier.run.batch else []
+        spider = self._spider
+        is_connected = listens(spider.crawler, spider, signals.spider_closed, *idle)
+        return is_connected or hasattr(spider, "closed")
 
     def _hold(self, name: str) -> None:
         if name not in self._holders:

@@ -28,7 +28,7 @@ _START_ITEMS = f"{OF_THE_RUN}start-items/"
 _NOT_COUNTERS = (
     *("memusage/", "memdebug/", "request_depth_max", "feedexport/", "responses_per", "items_per"),
     *("stormlike/buffer/", "stormlike/seen/hits", "stormlike/undone/", "stormlike/metrics/"),
-    *("stormlike/run", "stormlike/not_due"),
+    *("stormlike/run", "stormlike/not_due", "stormlike/crawl/", "stormlike/health/"),
 )
 
 
@@ -38,13 +38,14 @@ class RunStats:
     def __init__(self, crawler: Crawler, frontier: Frontier) -> None:
         assert crawler.stats is not None
         self._stats, self._frontier = crawler.stats, frontier
+        self._runtime = Runtime.of(crawler)
         self._earlier: Counter[str] = Counter()
         # A run that never ends would gather a value for each of its processes.
         if not frontier.run.continuous:
             frontier.before_write.append(lambda group: group.values.update(self.values()))
 
     def carry_on(self, earlier: Counter[str]) -> None:
-        self._earlier = earlier
+        self._earlier = self._runtime.carried_stats = earlier
         for name, count in earlier.items():
             self._stats.inc_value(name, count)
 

@@ -210,10 +210,10 @@ def test_files_wait_for_their_host_and_a_failed_one_shows(project, web):
 
 
 def test_an_item_whose_files_are_left_undone_is_not_exported(project, web):
-    site = web.site({"/": page()})
+    site = web.site(other=page())
     files = web.site(other=Reply(status=429, headers={"Retry-After": "120"}))
-    project.spiders(files_spider(site, files, 3))
-    assert "left undone: 1 " in project.crawl("own", code=3, STORMLIKE_MAX_WAIT=1).log
+    project.spiders(files_spider(site, files, 3).replace("[URL]", "[URL, URL + 'same-files']"))
+    assert "left undone: 2 " in project.crawl("own", code=3, STORMLIKE_MAX_WAIT=1).log
     assert project.items() == []
 
 
@@ -260,6 +260,30 @@ class Upload:
     assert "Resuming run 1" in project.crawl("own").log
     assert (project.folder / "bucket/count").read_text() == "5"
     assert len(project.items()) == 5
+
+
+def test_a_run_that_could_not_open_its_pipelines_has_lost_nothing(project, web):
+    project.configure(ITEM_PIPELINES={"bot.spiders.Needy": 1})
+    needy = "class Needy:\n    def open_spider(self):\n        open('database').close()"
+    project.spiders(follow_spider(web.site(tree(5)).url("/0")) + needy)
+    project.crawl("own", code=None)
+    project.write("database", "")
+    assert "folder is gone" not in project.crawl("own").log and len(project.items()) == 5
+
+
+def test_status_repeats_no_secret_of_the_summary(project, web):
+    project.spiders(f"""
+        class Own(scrapy.Spider):
+            name = "own"
+            start_urls = [{web.site(other=page()).url()!r}]
+
+            def parse(self, response):
+                raise scrapy.exceptions.CloseSpider("refused " + self.password)
+    """)
+    login = ("-a", "password=Zq81xw7Kp2")
+    log = project.crawl("own", *login, **SHARED).log
+    shown = project.command("status", **SHARED).out + json.dumps(status(project, **SHARED))
+    assert "stopped: refused ***" in shown and "Zq81xw7Kp2" not in shown + log
 
 
 def test_a_start_that_raises_is_no_success(project, web):

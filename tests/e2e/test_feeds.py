@@ -81,6 +81,22 @@ class Own(scrapy.Spider):
         for request in response.follow_all(css="a"):
             yield request
 """
+DYING_STORAGE = """
+import os
+from pathlib import Path
+from scrapy.extensions.feedexport import BlockingFeedStorage
+
+class Dying(BlockingFeedStorage):
+    def __init__(self, uri, *, feed_options=None):
+        self.path = Path("uploaded.json")
+
+    def _store_in_thread(self, file):
+        file.seek(0)
+        if not self.path.exists():
+            self.path.write_bytes(file.read(100))
+            os.kill(os.getpid(), 9)
+        self.path.write_bytes(file.read())
+"""
 
 
 @pytest.fixture
@@ -260,12 +276,22 @@ def test_a_failed_upload_keeps_the_run_from_ending(project, site, tmp_path):
     assert set(site.counts().values()) == {1}
 
 
+@pytest.mark.parametrize("resume", ["replay", "continue"])
+def test_a_kill_during_an_upload_keeps_the_run_from_ending(project, site, resume):
+    project.write("bot/storage.py", DYING_STORAGE)
+    project.configure(FEED_STORAGES={"far": "bot.storage.Dying"}, STORMLIKE_RESUME=resume)
+    project.run("crawl", "own", "-O", "far://bucket/items.json", code=-signal.SIGKILL)
+    assert "Resuming run 1" in project.run("crawl", "own", "-O", "far://bucket/items.json").log
+    assert numbers(project.folder / "uploaded.json") == ALL
+    assert set(site.counts().values()) == {1}
+
+
 def test_a_continuous_crawl_empties_its_spools(project, site, tmp_path):
     names = ("out/add.jsonl", "out/add.csv.bz2", "out/id-%(batch_id)02d.json")
     feeds = {uri: FEEDS[uri] for uri in names} | TIMED
     project.write(
         "bot/__init__.py",
-        "from scrapy_stormlike.sinks.feeds import guard as g; g._TEND_EVERY = 0.1",
+        "from scrapy_stormlike.extensions import feeds as g; g._TEND_EVERY = 0.1",
     )
     out, remote = project.folder / "out", tmp_path / "remote"
 

@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from scrapy_stormlike.sinks.metrics.history import read_history
+from scrapy_stormlike.stores import open_store
 from tests.support.project import wait_for
 from tests.support.sites import Gate, follow_spider, tree
 from tests.support.web import Reply, page
@@ -89,6 +91,79 @@ class Buffer:
     assert sorted_items(project, "buffered.jsonl") == sorted_items(project) == expected
     log = project.crawl("own", code=1, STORMLIKE_CONTINUOUS=1, STORMLIKE_RESUME="continue").log
     assert "Buffer has a close_spider method" in log and "def stormlike_flush(self):" in log
+
+
+def test_a_pipeline_may_close_by_the_signal(project, web):
+    gate = Gate(page())
+    site = web.site({"/": page("/a"), "/a": page("/b"), "/b": gate})
+    project.configure(JOBDIR="job", ITEM_PIPELINES={"bot.spiders.Buffer": 1})
+    project.spiders(
+        follow_spider(site.url())
+        + """
+class Buffer:
+    items = []
+
+    @classmethod
+    def from_crawler(cls, crawler):
+        crawler.signals.connect((pipeline := cls()).upload, scrapy.signals.spider_closed)
+        return pipeline
+
+    def process_item(self, item):
+        self.items.append(item)
+        return item
+
+    def upload(self):
+        with open("bucket/count", "w") as file:
+            file.write(str(len(self.items)))
+"""
+    )
+    kill_at(project, gate, done=[site.url("/a")])
+    assert "Buffer.upload raised FileNotFoundError" in project.crawl("own", code=1).log
+    count = project.write("bucket/count", "")
+    project.crawl("own")
+    assert count.read_text() == "3" and len(project.items()) == 3
+
+
+def test_what_a_spider_gathers_until_it_is_idle_is_gathered_again(project, web):
+    gate = Gate(page())
+    site = web.site({"/": page("/a"), "/a": page("/b"), "/b": page("/c"), "/c": gate}, other="x")
+    project.configure(JOBDIR="job")
+    project.spiders(f"""
+        class Own(scrapy.Spider):
+            name = "own"
+            start_urls = [{site.url()!r}]
+            later = []
+
+            def parse(self, response):
+                self.crawler.signals.connect(self.idle, scrapy.signals.spider_idle)
+                self.later.append(response.url + "-details")
+                yield from response.follow_all(css="a")
+
+            def idle(self):
+                while self.later:
+                    self.crawler.engine.crawl(scrapy.Request(self.later.pop(), self.details))
+
+            def details(self, response):
+                yield {{"url": response.url}}
+    """)
+    kill_at(project, gate, done=[site.url("/b")])
+    project.crawl("own")
+    assert len(project.items()) == 4
+
+
+def test_a_killed_run_shows_what_is_left_and_its_counts_are_drawn_once(project, web):
+    gate = Gate(page())
+    site = web.site({"/": page("/a"), "/a": page("/b"), "/b": gate})
+    project.configure(STORMLIKE_MODE="incremental", STORMLIKE_METRICS_INTERVAL="1h")
+    project.spiders(follow_spider(site.url()))
+    kill_at(project, gate, done=[site.url("/a")])
+    shown = project.command("status").out
+    assert "fetched: 2" in shown and "left undone: 1 (1 stopped: killed)" in shown
+    project.crawl("own")
+    database = project.folder / ".scrapy/stormlike/status.db"
+    with open_store(f"sqlite:///{database}", "bot/own", {}) as store:
+        buckets = read_history(store).buckets.values()
+    assert sum(bucket["pages"] for bucket in buckets) == pytest.approx(1, abs=0.1)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from scrapy_stormlike.core.frontier.records import OF_THE_RUN, Record
 from scrapy_stormlike.model import Status, Visit
 from scrapy_stormlike.stores.base import Store
+from scrapy_stormlike.utils.urls import redact
 
 Outcome = Literal["complete", "incomplete", "closed", "interrupted"]
 
@@ -48,7 +49,11 @@ def stats_of_run(store: Store, but: str = "") -> Counter[str]:
 
 def _under(stats: Mapping[str, Any], kind: str) -> dict[str, int]:
     prefix = f"stormlike/{kind}/"
-    return {k.removeprefix(prefix): n for k, n in stats.items() if k.startswith(prefix) and n}
+    counts: Counter[str] = Counter()
+    for name, count in stats.items():
+        if isinstance(name, str) and name.startswith(prefix) and count:
+            counts[redact(name.removeprefix(prefix))] += count
+    return dict(counts)
 
 
 @dataclass
@@ -65,10 +70,11 @@ class Report(Record):
 
     @classmethod
     def of(cls, outcome: Outcome, reason: str, stats: Mapping[str, Any]) -> Report:
+        """Redacted here, since a command that prints it may not know the crawl's secrets."""
         skipped = {cause: stats[name] for name, cause in _SKIPPED_STATS.items() if stats.get(name)}
         return cls(
             outcome,
-            reason,
+            redact(str(reason)),
             fetched=stats.get(f"stormlike/status/{Status.FETCHED}", 0),
             items=stats.get("item_scraped_count", 0),
             failed=_under(stats, "failed"),

@@ -83,7 +83,8 @@ class Keeper:
     async def _enrol(self) -> None:
         roster, path = self.roster, self._folder / "machine.json"
         async with holding(self._folder / "lock"):
-            if self._run.replays and not path.exists():
+            await roster.update()
+            if self._run.replays and roster.machines and not path.exists():
                 logger.warning("The run's folder is gone. Feeds that it appended to repeat items.")
             if self._run.replays or not path.exists():
                 draft = path.with_suffix(".draft")

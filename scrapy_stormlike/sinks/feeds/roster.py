@@ -25,6 +25,11 @@ class Roster:
         return {"run": self._run_id, "began": time.time(), "machines": 0, "unstored": {}}
 
     @property
+    def machines(self) -> int:
+        """How many have opened the run's feeds."""
+        return int(self._data["machines"])
+
+    @property
     def unstored(self) -> dict[str, dict[str, Any]]:
         """Spools that may hold items which their feed lacks."""
         spools: dict[str, dict[str, Any]] = self._data["unstored"]
@@ -32,7 +37,7 @@ class Roster:
 
     def written_elsewhere(self, path: Path) -> bool:
         """Whether the file may be the work of this run, though this machine has no record of it."""
-        if self._data["machines"] < 2 or not path.exists():
+        if self.machines < 2 or not path.exists():
             return False
         found = path.stat()
         return bool(found.st_size and found.st_mtime >= self._data["began"])
@@ -58,4 +63,4 @@ class Roster:
             data["machines"] += 1
 
         await self.update(add)
-        return int(self._data["machines"])
+        return self.machines

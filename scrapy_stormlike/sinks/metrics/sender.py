@@ -21,11 +21,18 @@ _EXPIRE_EVERY = 3600
 class Sender:
     """While the sink is down it keeps the latest samples. Deltas span any that it had to drop."""
 
-    def __init__(self, sink: Sink, crawl: str, worker: str, ttl: float = NEVER) -> None:
+    def __init__(
+        self,
+        sink: Sink,
+        crawl: str,
+        worker: str,
+        ttl: float = NEVER,
+        baseline: dict[str, float] | None = None,
+    ) -> None:
         self._sink, self._crawl, self._worker, self._ttl = sink, crawl, worker, ttl
         self._samples: deque[tuple[int, dict[str, float]]] = deque(maxlen=_BACKLOG)
         self._unsent: list[Point] = []
-        self._last: dict[str, float] = {}
+        self._last = baseline or {}
         self._prepared = self._closing = False
         self._expire_at = 0.0
         self._failing = False
