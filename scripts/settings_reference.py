@@ -1,6 +1,6 @@
 """Print docs/settings.md from the declarations."""
 
-from scrapy_stormlike.settings import by_topic
+from scrapy_stormlike.settings import by_topic, declared
 
 INTRODUCTION = """\
 # Settings
@@ -14,16 +14,39 @@ gives those. Your values always win.
 Every setting works through `-s`, where a list or dict is JSON. A duration is seconds, or text such
 as `"90s"`, `"2h"`, `"1d"` or `"never"`. A wrong name or value stops start-up."""
 
+COMMON = """
+STATUS_URL CRAWL MODE FRESH MAX_WAIT CONTINUOUS SCOPE URL_FILTERS HOST_BUDGET FETCH_INTERVAL
+ADAPTIVE INDEX_URL WARC_DIR ITEM_KEY CHANGES_FEED AUTH PROXIES BROWSER_URLS PROMETHEUS_PORT CONF
+"""
+TUNING = """
+LEASE MAX_HOSTS QUERY_HOSTS QUERY_URLS_PER_HOST QUERY_URLS QUERY_DELAY BUFFER_TIMEOUT
+SEEN_CACHE_SIZE TUNE_GC SERVER_CLOCK_MARGIN ELASTICSEARCH_COMPRESS ROBOTS_CACHE_SIZE
+ROBOTS_ERROR_CACHE_SIZE DNS_TTL INDEX_BULK_SIZE INDEX_BULK_BYTES INDEX_FLUSH_INTERVAL
+METRICS_INTERVAL DETECT_CHARSET_SIZE SITEMAP_SNIFF_SIZE DOCUMENT_WORKERS
+"""
+
 
 def cell(text):
     return text.replace("|", "\\|")
 
 
-def reference():
-    lines = [INTRODUCTION]
+def sections():
+    """Each setting once: the common ones, then the topics, then those for tuning."""
+    common, tuning = (
+        [declared()[f"STORMLIKE_{name}"] for name in names.split()] for names in (COMMON, TUNING)
+    )
+    yield "The settings that most crawls need", common
     for topic, settings in sorted(
         by_topic().items(), key=lambda t: not t[0].startswith("The crawl")
     ):
+        if rest := [setting for setting in settings if setting not in common + tuning]:
+            yield topic, rest
+    yield "Internal tuning, which few crawls need", tuning
+
+
+def reference():
+    lines = [INTRODUCTION]
+    for topic, settings in sections():
         lines += [
             "",
             f"## {topic}",
