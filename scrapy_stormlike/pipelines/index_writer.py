@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +11,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, TypeVar
 
+from scrapy_stormlike.core.outages import Outage, wait_out
 from scrapy_stormlike.errors import ConfigError, StorageError, Unavailable
 from scrapy_stormlike.settings import indexing
 from scrapy_stormlike.sinks.indexers import open_indexer
@@ -26,8 +26,7 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _BULKS_QUEUED = 3
-_RETRY_PAUSE = 1.0
-_REMINDER = 30.0
+_LOOK_EVERY = 0.25
 _LOOK_UP_SIZE = 1000
 
 
@@ -50,8 +49,7 @@ class IndexWriter:
         self._progress = asyncio.Event()
         self._asked: dict[asyncio.Future[dict[Ref, str]], Collection[Ref]] = {}
         self._asking = asyncio.Lock()
-        self._reminded = 0.0
-        self._failing_since: float | None = None
+        self._outage = Outage("The index")
 
     def __len__(self) -> int:
         return len(self._queue)
@@ -68,7 +66,7 @@ class IndexWriter:
         while self._holds(_BULKS_QUEUED) and not give_up():
             self._progress.clear()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._progress.wait(), _RETRY_PAUSE / 4)
+                await asyncio.wait_for(self._progress.wait(), _LOOK_EVERY)
 
     async def prepare(self) -> None:
         try:
@@ -94,12 +92,8 @@ class IndexWriter:
 
     async def drain(self, give_up: Callable[[], bool]) -> None:
         """Flush, again and again while the index is unavailable."""
-        while True:
-            with suppress(Unavailable):
-                return await self.flush()
-            if give_up():
-                return None
-            await asyncio.sleep(_RETRY_PAUSE)
+        with suppress(Unavailable):
+            await wait_out(self.flush, give_up)
 
     async def marks(self, refs: Collection[Ref]) -> dict[Ref, str]:
         try:
@@ -120,7 +114,7 @@ class IndexWriter:
                 asked = dict(islice(self._asked.items(), _LOOK_UP_SIZE))
                 wanted = {ref for some in asked.values() for ref in some}
                 found = {}
-                if self._failing_since is None:
+                if self._outage.since is None:
                     with suppress(Unavailable, StorageError):
                         found = await self._call(lambda: self.indexer.marks(wanted))
                 for waiter in asked:
@@ -129,7 +123,7 @@ class IndexWriter:
         return answer.result()
 
     async def close(self) -> None:
-        if self._prepared and self._failing_since is None:
+        if self._prepared and self._outage.since is None:
             with suppress(Unavailable, StorageError):
                 await self._call(self.indexer.publish)
         await asyncio.wrap_future(self._thread.submit(self.indexer.close))
@@ -158,10 +152,7 @@ class IndexWriter:
         except Unavailable as error:
             self._note_outage(error)
             raise
-        if self._failing_since is not None:
-            away = time.monotonic() - self._failing_since
-            logger.warning("The index is back after %.0f s.", away)
-            self._failing_since = None
+        self._outage.end()
         for claim in bulk:
             self._queued_bytes -= self._queue.popleft().size
             if claim.refusal is not None:
@@ -189,12 +180,6 @@ class IndexWriter:
             raise
 
     def _note_outage(self, error: Unavailable) -> None:
-        now = time.monotonic()
         if self._stats is not None:
             self._stats.inc_value("stormlike/index/retries")
-        if self._failing_since is None:
-            self._failing_since = now
-        elif now - self._reminded < _REMINDER:
-            return
-        self._reminded = now
-        logger.warning("The index is unavailable, so the crawl waits: %s", error)
+        self._outage.note(error)

@@ -3,23 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from scrapy_stormlike.errors import Unavailable
+from scrapy_stormlike.core.outages import Outage, wait_out
 from scrapy_stormlike.stores.base import Store
-
-logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 STOP_PATIENCE = 10.0
-
-_LONGEST_PAUSE = 2.0
-_REMINDER = 30.0
 
 
 class StoreLink:
@@ -27,15 +21,20 @@ class StoreLink:
         self._connect = connect
         self._store: Store | None = None
         self._thread = ThreadPoolExecutor(1, "stormlike-store")
-        self._reminded = 0.0
-        self.failing_since: float | None = None
-        """By `time.monotonic`, while the store is unavailable."""
+        self._outage = Outage("The status store")
         self.give_up_at = float("inf")
         """From then on `call` raises instead of waiting, so that a worker told to stop can."""
+
+    @property
+    def failing_since(self) -> float | None:
+        return self._outage.since
 
     def lose_patience(self) -> None:
         """The crawl is closing, so an outage may hold it up only a little longer."""
         self.give_up_at = min(self.give_up_at, time.monotonic() + STOP_PATIENCE)
+
+    def has_given_up(self) -> bool:
+        return time.monotonic() >= self.give_up_at
 
     async def attempt(self, work: Callable[[Store], T]) -> T:
         """Run `work` once."""
@@ -43,25 +42,7 @@ class StoreLink:
 
     async def call(self, work: Callable[[Store], T]) -> T:
         """Run `work`, again and again while the store is unavailable."""
-        pause = 0.1
-        failed = False
-        while True:
-            try:
-                result = await self.attempt(work)
-            except Unavailable as error:
-                if time.monotonic() >= self.give_up_at:
-                    raise
-                failed = True
-                self._note_outage(error)
-                await asyncio.sleep(pause)
-                pause = min(2 * pause, _LONGEST_PAUSE)
-            else:
-                # A store that only refuses writes still answers other callers' reads.
-                if failed and self.failing_since is not None:
-                    away = time.monotonic() - self.failing_since
-                    logger.warning("The status store is back after %.0f s.", away)
-                    self.failing_since = None
-                return result
+        return await wait_out(lambda: self.attempt(work), self.has_given_up, self._outage)
 
     async def close(self) -> None:
         if self._store is not None:
@@ -72,12 +53,3 @@ class StoreLink:
         if self._store is None:
             self._store = self._connect()
         return work(self._store)
-
-    def _note_outage(self, error: Unavailable) -> None:
-        now = time.monotonic()
-        if self.failing_since is None:
-            self.failing_since = now
-        elif now - self._reminded < _REMINDER:
-            return
-        self._reminded = now
-        logger.warning("The status store is unavailable, so the crawl waits: %s", error)
