@@ -153,7 +153,7 @@ def test_what_stormspider_does_unasked(project, web):
     assert sent(other, "Pin") == [None, None]
     rows = project.export()
     assert rows[inside.url()]["metadata"]["error.cause"] == ["private address"]
-    assert rows[site.url("/radio")]["status"] == "FETCHED"
+    assert rows[site.url("/radio")]["metadata"]["error.cause"] == ["stream without a length"]
     assert not any(url.startswith("file:") for url in rows)
     assert "hunter2" not in log + json.dumps([rows, project.items()])
 
@@ -215,6 +215,7 @@ def test_an_own_spider_with_redirects_a_delay_and_the_guard(project, web):
         ROBOTSTXT_OBEY=True,
         DOWNLOAD_DELAY=0.1,
         REDIRECT_MAX_TIMES=3,
+        STORMLIKE_MODE="incremental",
         STORMLIKE_ALLOW_PRIVATE=False,
         STORMLIKE_AUTH={site.host: {"headers": {"Pin": "1"}}},
     )
