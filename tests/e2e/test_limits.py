@@ -239,10 +239,26 @@ def test_a_rendering_that_is_cut_short_is_a_failure(project, site):
         SPIDERS.format(url=site.url())
         + "from scrapy_stormlike.fetching.browser import rendering\nrendering._MOST_REQUESTS = 2"
     )
-    site.pages |= {"/": page("/app"), "/app": scripted("for (n of '123') fetch('/data?' + n)")}
-    crawl(project, STORMLIKE_BROWSER_URLS=["/app"])
-    assert failures(project, site) == {"/app": "browser request limit"}
-    assert set(texts(project, site)) == {"/"}
+    site.pages |= {
+        "/robots.txt": "User-agent: *\nDisallow: /forbidden",
+        "/": page("/app", "/app-down", "/app-cut-off", "/app-whole"),
+        "/app": scripted("for (n of '123') fetch('/data?' + n)"),
+        "/app-down": scripted("document.write('part'); fetch('/down')"),
+        "/app-cut-off": scripted("document.write('part'); fetch('/silent')"),
+        "/app-whole": scripted("document.write('whole'); fetch('/forbidden')"),
+        "/down": Reply("", 500),
+        "/silent": lambda hit: iter(()),
+    }
+    crawl(project, STORMLIKE_BROWSER_URLS=["/app"], RETRY_ENABLED=False)
+    assert failures(project, site) == {
+        "/app": "browser request limit",
+        "/app-down": "browser request failed",
+        "/app-cut-off": "browser request failed",
+        "/forbidden": "robots.txt",
+    }
+    assert set(texts(project, site)) == {"/", "/app-whole"}
+    path = project.export()[site.url("/forbidden")]["metadata"]["url.path"]
+    assert path[-1] == site.url("/app-whole")
 
 
 @pytest.mark.parametrize("stored_by", ["this version", "version 0.1"])

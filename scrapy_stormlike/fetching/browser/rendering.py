@@ -14,11 +14,13 @@ from playwright.async_api import Error, Page, Route, WebSocketRoute
 from playwright.async_api import Request as BrowserRequest
 from scrapy import Request
 from scrapy.crawler import Crawler
+from scrapy.exceptions import IgnoreRequest
 from scrapy.http import HtmlResponse, Response
 from scrapy.utils.misc import load_object
 
 from scrapy_stormlike.core import limits
-from scrapy_stormlike.core.runtime import visit_of
+from scrapy_stormlike.core.policy.secrets import site_of
+from scrapy_stormlike.core.runtime import current_visit, visit_of
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.extensions.cuts import note_cut
 from scrapy_stormlike.fetching.browser.network import Network, as_answer
@@ -35,6 +37,8 @@ NavigationFilter: TypeAlias = Callable[[Page, Metadata], Awaitable[Response | No
 _MOST_REQUESTS = 200
 _REQUESTS_CUT = limits.fixed_cut(limits.REQUESTS, _MOST_REQUESTS, "requests of its own")
 _REQUESTS_AT_ONCE = 4
+_CONTENT_TYPES = ("script", "xhr", "fetch")
+_PASSING_ERRORS = (408, 429, 500, 502, 503, 504)
 _MOST_REREADS = 3
 _TIME_TO_OPEN = _TIME_TO_CLOSE = 60.0
 
@@ -105,6 +109,8 @@ class _Rendering:
         """The page's own URL as the browser writes it."""
         self._left_for: str | None = None
         self._filtering = False
+        self._visit = current_visit.get()
+        self._is_read = False
         self._requests = 0
         self._turns = asyncio.Semaphore(_REQUESTS_AT_ONCE)
 
@@ -128,6 +134,7 @@ class _Rendering:
                     f"Rendering took longer than {declared.BROWSER_TIMEOUT.full_name}."
                 ) from None
         finally:
+            self._is_read = True
             if opened := browser.context_wrappers.get(self._context_name):
                 with suppress(Error, TimeoutError):
                     await asyncio.wait_for(opened.context.close(), _TIME_TO_CLOSE)
@@ -226,11 +233,15 @@ class _Rendering:
         )
 
     async def _route(self, route: Route) -> None:
+        # Playwright's tasks inherit the visit of the page that started the browser.
+        current_visit.set(self._visit)
         try:
             answer = await self._answer(route.request)
         except Exception as error:
             self._renderer.stats.inc_value("stormlike/browser/requests_failed")
             logger.debug("The browser did not get %s: %r", redact(route.request.url), error)
+            if not isinstance(error, IgnoreRequest):
+                self._note_missing(route.request)
             answer = None
         # The page may have been closed meanwhile.
         with suppress(Error):
@@ -258,4 +269,16 @@ class _Rendering:
         async with self._turns:
             if self._page.is_closed():
                 return None
-            return as_answer(await self._renderer.network.fetch(wanted, self._request))
+            response = await self._renderer.network.fetch(wanted, self._request)
+        if response.status in _PASSING_ERRORS:
+            self._note_missing(wanted)
+        return as_answer(response)
+
+    def _note_missing(self, wanted: BrowserRequest) -> None:
+        """While its own site fails to give it a script or data, a page is not whole."""
+        if self._is_read or self._left_for:
+            return
+        is_own = site_of(wanted.url) == site_of(self._response.url)
+        if is_own and wanted.resource_type in _CONTENT_TYPES:
+            cut = Cut("browser request failed", f"it did not get {redact(wanted.url)[:200]}")
+            self._renderer.note_cut(self._request, cut)
