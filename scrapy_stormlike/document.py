@@ -10,10 +10,8 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 from scrapy import signals
 
-from scrapy_stormlike.core.runtime import Runtime, visit_of
+from scrapy_stormlike.core.runtime import Runtime, crawler_of, note_cut, visit_of
 from scrapy_stormlike.errors import ParseError
-from scrapy_stormlike.extensions.cuts import note_cut
-from scrapy_stormlike.extensions.origin import crawler_of
 from scrapy_stormlike.model import Cut, Metadata, Visit, first
 from scrapy_stormlike.parsing import Page, Parser
 from scrapy_stormlike.parsing.language import detect, detect_page

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -138,3 +138,11 @@ class Visit:
             self.metadata["error.message"] = [message[:500]]
         if source:
             self.metadata["error.source"] = [source]
+
+
+class ReadyMade:
+    """Marks `StormSpider`, for the layers below it."""
+
+    seeds: str | Iterable[str]
+    _sources: list[str]
+    _note_failure: Callable[..., None]

@@ -13,13 +13,13 @@ from scrapy.utils.misc import load_object
 
 from scrapy_stormlike._internals.startup import explaining_failure
 from scrapy_stormlike.core.limits import SHELL_CUT
-from scrapy_stormlike.core.runtime import Runtime, visit_of
+from scrapy_stormlike.core.runtime import Runtime, note_cut, visit_of
 from scrapy_stormlike.core.seeds import find_sources, read_seeds, split_sources
 from scrapy_stormlike.document import Document, parse_response
 from scrapy_stormlike.errors import ConfigError, ParseError
-from scrapy_stormlike.extensions.cuts import note_cut
 from scrapy_stormlike.extensions.filterchains import parse_filters
-from scrapy_stormlike.model import flag
+from scrapy_stormlike.model import ReadyMade, flag
+from scrapy_stormlike.scheduler.links import LinkFollower
 from scrapy_stormlike.utils.batching import batches
 
 if TYPE_CHECKING:
@@ -32,13 +32,11 @@ _ADDON = "scrapy_stormlike.Addon"
 _MOST_BAD_SEEDS_SHOWN = 20
 
 
-class StormSpider(Spider):
+class StormSpider(Spider, ReadyMade):
     """Follows links from its seeds, and yields a `Document` for each page."""
 
     seeds: str | Iterable[str] = ()
     """URLs, and files or globs of seed lines. They add to `start_urls`."""
-
-    _sources: list[str]
 
     @classmethod
     def update_settings(cls, settings: BaseSettings) -> None:
@@ -59,8 +57,6 @@ class StormSpider(Spider):
 
     async def start(self) -> AsyncIterator[Any]:
         """Store the seeds. They become rows at once, so there is no request to yield."""
-        from scrapy_stormlike.scheduler.links import LinkFollower
-
         runtime = Runtime.of(self.crawler)
         if runtime.frontier is None:
             return
@@ -128,8 +124,6 @@ class StormSpider(Spider):
             yield document
 
     def _is_outside(self, url: str) -> bool:
-        from scrapy_stormlike.scheduler.links import LinkFollower
-
         runtime = Runtime.of(self.crawler)
         return runtime.frontier is not None and runtime.shared(LinkFollower).is_outside(url)
 

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
-from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike._internals import require
 
 MAX_HEADER_LINE = 65_536
 LONG_HEADER_LINE = f"a header line is longer than {MAX_HEADER_LINE:,} bytes"
@@ -36,18 +36,9 @@ class Connections:
     """Reroutes a handler's connections, and keeps at most `most_idle` of them open unused."""
 
     def __init__(self, handler: Any, route: Router, most_idle: int) -> None:
-        pool: Any = getattr(handler, "_pool", None)
-        needed = (
-            "_putConnection",
-            "_removeConnection",
-            "_newConnection",
-            "_connections",
-            "_timeouts",
-        )
-        if not hasattr(handler, "_contextFactory") or not all(hasattr(pool, n) for n in needed):
-            raise ConfigError(
-                "This Scrapy or Twisted has another connection pool. Upgrade scrapy-stormlike."
-            )
+        require(handler, "_contextFactory", "_pool._connections", "_pool._timeouts")
+        pool = handler._pool
+        require(pool, "_newConnection", "_putConnection", "_removeConnection")
         self._handler, self._pool, self._most_idle = handler, pool, most_idle
         self._keys: OrderedDict[Any, None] = OrderedDict()
         get, self._put = pool.getConnection, pool._putConnection

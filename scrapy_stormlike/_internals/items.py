@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import scrapy
 from scrapy.core.scraper import Scraper
 
-from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike._internals import require
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
 
-if not hasattr(Scraper, "start_itemproc_async"):
-    raise ConfigError(f"Parse filters do not work with Scrapy {scrapy.__version__}.")
+require(Scraper, "start_itemproc_async")
 
 
 async def send_item(crawler: Crawler, item: Any) -> None:

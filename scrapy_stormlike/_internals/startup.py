@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import inspect
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from traceback import walk_tb
 from types import FrameType
@@ -15,6 +15,7 @@ from weakref import WeakSet
 from scrapy.commands import ScrapyCommand
 from scrapy.crawler import Crawler
 
+from scrapy_stormlike._internals import require
 from scrapy_stormlike.errors import StormlikeError
 
 logger = logging.getLogger("scrapy_stormlike")
@@ -32,14 +33,35 @@ def _callers() -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def _named(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    return {str(i): arg for i, arg in enumerate(args)} | kwargs
+
+
 def spider_arguments(crawler: Crawler) -> dict[str, Any] | None:
     """What was passed to the spider, or None if `Crawler.crawl` is not the caller."""
     for frame in _callers():
         if frame.f_code.co_name in {"crawl", "crawl_async"}:
             names = frame.f_locals
             if names.get("self") is crawler and {"args", "kwargs"} <= names.keys():
-                return {**{str(i): arg for i, arg in enumerate(names["args"])}, **names["kwargs"]}
+                return _named(names["args"], names["kwargs"])
     return None
+
+
+def learn_arguments(crawler: Crawler, take: Callable[[dict[str, Any]], None]) -> bool:
+    """Call `take` with the spider's arguments, now or when it is built. False if they are lost."""
+    if crawler.spider is not None:
+        if (arguments := spider_arguments(crawler)) is not None:
+            take(arguments)
+        return arguments is not None
+    require(crawler, "_create_spider")
+    create = crawler._create_spider
+
+    def on_create(*args: Any, **kwargs: Any) -> Any:
+        take(_named(args, kwargs))
+        return create(*args, **kwargs)
+
+    crawler._create_spider = on_create  # type: ignore[method-assign]
+    return True
 
 
 def exit_with_failure(status: int = 1) -> None:

@@ -7,16 +7,17 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
-from scrapy_stormlike.model import Visit, to_metadata
+from scrapy_stormlike.model import Cut, Visit, to_metadata
 
 if TYPE_CHECKING:
     from scrapy import Request
     from scrapy.crawler import Crawler
+    from scrapy.http import Response
 
+    from scrapy_stormlike.core.frontier.facade import Frontier
     from scrapy_stormlike.core.frontier.link import StoreLink
-    from scrapy_stormlike.core.frontier.worker import Frontier
 
 METADATA_KEY = "stormlike_metadata"
 
@@ -28,6 +29,7 @@ It is None under another scheduler, and for what `start()` yields."""
 
 current_links: ContextVar[Container[str]] = ContextVar("current_links", default=())
 
+request_crawlers: WeakKeyDictionary[Request, ref[Crawler]] = WeakKeyDictionary()
 _visits: WeakKeyDictionary[Request, Visit] = WeakKeyDictionary()
 
 
@@ -83,6 +85,8 @@ class Runtime:
         self.run: RunInfo | None = None
         """Set together with `store`."""
         self.frontier: Frontier | None = None
+        self.robots_verdict: Callable[[str], bool | None] = lambda url: None
+        """Whether the robots.txt rules at hand allow a URL. None if there are none."""
         self.seed_hosts: set[str] = set()
         self.arguments: dict[str, Any] | None = None
         """The spider's. Set by the add-on, unless this is a one-off such as `scrapy shell`."""
@@ -117,3 +121,20 @@ class Runtime:
             self._shared[build] = build(self._crawler)
         result: T = self._shared[build]
         return result
+
+
+def note_cut(crawler: Crawler | None, visit: Visit, cut: Cut) -> None:
+    """Count it, unless it is going to be counted as the visit's failure."""
+    if cut not in visit.cuts:
+        visit.cuts.append(cut)
+        if crawler and crawler.stats and (cut.allowed or visit.row is None):
+            crawler.stats.inc_value(f"stormlike/cut/{cut.cause}")
+
+
+def crawler_of(response: Response) -> Crawler | None:
+    if response.request is None:
+        return None
+    if noted := request_crawlers.get(response.request):
+        return noted()
+    spider = getattr(response.request.callback, "__self__", None)
+    return getattr(spider, "crawler", None)

@@ -13,9 +13,9 @@ from twisted.internet.error import DNSLookupError
 
 from scrapy_stormlike.core.policy.addresses import is_local_name, is_public, opened_by, origin_name
 from scrapy_stormlike.core.runtime import Runtime, current_visit
+from scrapy_stormlike.fetching.dns import resolve
 from scrapy_stormlike.fetching.refusals import Refused
 from scrapy_stormlike.settings.fetching import ALLOW_PRIVATE
-from scrapy_stormlike.transport.resolver import resolve
 from scrapy_stormlike.utils.urls import host_of
 
 if TYPE_CHECKING:

@@ -24,15 +24,13 @@ from scrapy_stormlike.core.policy.bodies import (
     is_media,
     is_stream,
 )
-from scrapy_stormlike.core.runtime import Runtime, visit_of
-from scrapy_stormlike.extensions.cuts import note_cut
+from scrapy_stormlike.core.runtime import Runtime, note_cut, visit_of
 from scrapy_stormlike.fetching.refusals import Refused
-from scrapy_stormlike.model import Cut, Visit, first, flag
+from scrapy_stormlike.model import Cut, ReadyMade, Visit, first, flag
 from scrapy_stormlike.settings import fetching
 from scrapy_stormlike.settings.archiving import WARC_DIR
 from scrapy_stormlike.settings.crawl import CONF
 from scrapy_stormlike.sinks.indexers.changes import VALIDATORS
-from scrapy_stormlike.spider import StormSpider
 
 if TYPE_CHECKING:
     from scrapy import Request
@@ -178,7 +176,7 @@ class ContentLimitMiddleware:
 
     def __init__(self, crawler: Crawler) -> None:
         settings = crawler.settings
-        ready_made = issubclass(crawler.spidercls, StormSpider)
+        ready_made = issubclass(crawler.spidercls, ReadyMade)
         self._crawler = crawler
         self._stats = crawler.stats
         self._trimmer = Runtime.of(crawler).shared(Trimmer)

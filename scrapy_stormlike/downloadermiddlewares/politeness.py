@@ -153,9 +153,7 @@ class Politeness:
         self._agree_with_slot(request, name, pace)
         if visit is not None and visit.approaching:
             assert self._runtime.frontier is not None
-            self._runtime.frontier.dispatcher.note_approached(
-                visit, rerouted=name != visit.row.host
-            )
+            self._runtime.frontier.note_approached(visit, rerouted=name != visit.row.host)
         now = time.monotonic()
         if name not in self._lines and pace.is_ready(now) and self._may_send(visit, now):
             self._note_sent(request, visit, name)
@@ -180,7 +178,7 @@ class Politeness:
         if visit is None or not visit.approaching:
             return True
         assert self._runtime.frontier is not None
-        return self._runtime.frontier.dispatcher.queues[visit.row.host].holds_lease(now)
+        return self._runtime.frontier.holds_lease(visit.row.host, now)
 
     async def _wait(self, name: str, waiter: _Waiter) -> None:
         # Scrapy's priority queue prefers the slots that have fewest requests.
@@ -256,10 +254,7 @@ class Politeness:
             return self.pacer.parks and pace.paused_until - now > self._max_wait
         if visit.solo:
             return False
-        queue = frontier.dispatcher.queues[visit.row.host]
-        # A link is cheap to take up again. A spider's own request has been through its middlewares.
-        is_link = visit.row.request is None and not visit.in_memory
-        return queue.lease is None or pace.parked or (queue.closing and is_link)
+        return pace.parked or frontier.wants_back(visit)
 
     def _refusal(self, waiter: _Waiter, name: str) -> IgnoreRequest:
         message = f"{name} is not due for a while."
@@ -300,7 +295,7 @@ class Politeness:
         pace.note_sent(now)
         self._sent[request] = (name, pace, now)
         if visit is not None and visit.approaching and self._runtime.frontier is not None:
-            self._runtime.frontier.dispatcher.note_sent(visit)
+            self._runtime.frontier.note_sent(visit)
         if now - self._swept_at > _SWEEP_EVERY:
             self._sweep(now)
 
@@ -321,9 +316,8 @@ class Politeness:
         if name in self._lines or self._crowded:
             # Not at once: this answer has yet to reach the middleware that may pause its host.
             asyncio.get_running_loop().call_soon(self._advance_after, name)
-        frontier = self._runtime.frontier
-        if frontier is not None and (queue := frontier.dispatcher.queues.get(name)) is not None:
-            frontier.dispatcher.touch(queue)
+        if self._runtime.frontier is not None:
+            self._runtime.frontier.note_pace_changed(name)
 
     def _advance_after(self, name: str) -> None:
         while self._crowded and len(self._sent) < self._most_sent:
@@ -350,9 +344,9 @@ class Politeness:
 
     def _sweep(self, now: float) -> None:
         self._swept_at = now
-        held = self._runtime.frontier.dispatcher.queues if self._runtime.frontier else {}
+        frontier = self._runtime.frontier
         for name, pace in list(self.pacer.paces.items()):
-            is_used = name in held or name in self._lines or pace.active
+            is_used = (frontier and frontier.has_host(name)) or name in self._lines or pace.active
             if not is_used and pace.next_time() < now - _SWEEP_EVERY:
                 del self.pacer.paces[name]
 

@@ -13,10 +13,9 @@ from scrapy_stormlike.core.policy import secrets
 from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.downloadermiddlewares.auth import confidential_requests
 from scrapy_stormlike.downloadermiddlewares.lending import LendingMiddleware
-from scrapy_stormlike.model import Metadata, first, flag
+from scrapy_stormlike.model import Metadata, ReadyMade, first, flag
 from scrapy_stormlike.settings.credentials import Origin, is_header
 from scrapy_stormlike.settings.fetching import PROTOCOL_PREFIX, REQUEST_DEFAULTS
-from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.utils.urls.names import secrecy
 from scrapy_stormlike.utils.urls.redaction import SECRETS
 
@@ -48,7 +47,7 @@ class RequestMetadataMiddleware(LendingMiddleware):
         self._keys = {*_ACCEPT, *self._header_keys, "http.method.head", "http.post.json"}
         self._bodies: WeakKeyDictionary[Request, bytes] = WeakKeyDictionary()
         self._confidential = Runtime.of(crawler).shared(confidential_requests)
-        self._is_own_spider = not issubclass(crawler.spidercls, StormSpider)
+        self._is_own_spider = not issubclass(crawler.spidercls, ReadyMade)
 
     def process_request(self, request: Request) -> None:
         if self._is_own_spider and "=" in request.url and request.callback is not NO_CALLBACK:

@@ -24,12 +24,12 @@ from scrapy_stormlike.downloadermiddlewares.politeness import (
     Politeness,
     chosen_slot,
 )
+from scrapy_stormlike.fetching.failures import cause_of
 from scrapy_stormlike.fetching.refusals import Postponed, Refused
 from scrapy_stormlike.fetching.robots.parser import RobotsParser
 from scrapy_stormlike.model import Outlink, Visit, first
 from scrapy_stormlike.settings import fetching
 from scrapy_stormlike.settings.crawl import MAX_WAIT
-from scrapy_stormlike.transport.failures import cause_of
 from scrapy_stormlike.utils.urls import normalize, resolve
 
 if TYPE_CHECKING:
@@ -89,6 +89,7 @@ class RobotsCache:
     def __init__(self, crawler: Crawler) -> None:
         settings = crawler.settings
         self._crawler = crawler
+        Runtime.of(crawler).robots_verdict = self.cached_verdict
         self.agent: str = settings["ROBOTSTXT_USER_AGENT"] or settings["USER_AGENT"] or ""
         self._ttl = fetching.ROBOTS_CACHE_TTL(settings)
         self._longest_wait = max(1.0, fetching.ROBOTS_ERROR_CACHE_TTL(settings))

@@ -12,7 +12,7 @@ from scrapy_stormlike.core.frontier.writes import modify
 from scrapy_stormlike.core.policy.transitions import requeued
 from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.errors import StormlikeError
-from scrapy_stormlike.model import Cut, Status, UrlRecord, Visit, first
+from scrapy_stormlike.model import Status, UrlRecord, Visit, first
 from scrapy_stormlike.parsing.documents import installed_readers
 from scrapy_stormlike.utils.batching import batches
 from scrapy_stormlike.utils.wording import counted
@@ -27,14 +27,6 @@ logger = logging.getLogger(__name__)
 _VALUE = "limits"
 # Version 0.1 stored these failures under the parser's stage, so only their messages tell.
 _OLD_LIMITS = ("STORMLIKE_", "the content limit")
-
-
-def note_cut(crawler: Crawler | None, visit: Visit, cut: Cut) -> None:
-    """Count it, unless it is going to be counted as the visit's failure."""
-    if cut not in visit.cuts:
-        visit.cuts.append(cut)
-        if crawler and crawler.stats and (cut.allowed or visit.row is None):
-            crawler.stats.inc_value(f"stormlike/cut/{cut.cause}")
 
 
 class CutRecorder:

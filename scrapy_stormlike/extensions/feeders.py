@@ -26,9 +26,8 @@ if TYPE_CHECKING:
     from scrapy.crawler import Crawler
 
     from scrapy_stormlike.core.frontier.commits import Group
-    from scrapy_stormlike.core.frontier.dispatch import Dispatcher
+    from scrapy_stormlike.core.frontier.facade import Frontier
     from scrapy_stormlike.core.frontier.queues import ScheduledVisit
-    from scrapy_stormlike.core.frontier.worker import Frontier
 
 logger = logging.getLogger(__name__)
 
@@ -47,14 +46,10 @@ class _Receipt:
     failed: bool = False
     """The spider could not read it, so it is kept aside."""
 
-    def is_safe(self, dispatcher: Dispatcher) -> bool:
-        if any(group is dispatcher.group or group is dispatcher.writing for group in self.commits):
+    def is_safe(self, frontier: Frontier) -> bool:
+        if any(ours is group for ours in self.commits for group in frontier.unstored()):
             return False
-        for visit in self.unstorable:
-            queue = dispatcher.queues.get(visit.row.host)
-            if visit.handed_back or (queue is not None and visit.row.key in queue.open):
-                return False
-        return True
+        return not any(visit.handed_back or frontier.is_open(visit) for visit in self.unstorable)
 
 
 class RedisFeeder:
@@ -123,8 +118,8 @@ class RedisFeeder:
 
     async def _step(self) -> bool:
         """Return whether there may be more to take at once."""
-        dispatcher = self._frontier.dispatcher
-        room = _MOST_HELD - len(self._held) if self._is_taking() and not dispatcher.is_full() else 0
+        frontier = self._frontier
+        room = _MOST_HELD - len(self._held) if self._is_taking() and not frontier.is_full() else 0
         members = await self._exchange(
             min(room, max(1, self._spider.redis_batch_size)), self._lease
         )
@@ -132,15 +127,14 @@ class RedisFeeder:
             self._held[member] = self._schedule(member) if self._is_taking() else None
         if members:
             self._spider.spider_idle_start_time = int(time.time())
-            dispatcher.commit_wakeup.notify()
+            frontier.commit_soon()
         return bool(members)
 
     async def _exchange(self, count: int, lease: float) -> list[bytes]:
-        dispatcher = self._frontier.dispatcher
         safe = {
             member: receipt
             for member, receipt in self._held.items()
-            if receipt and receipt.is_safe(dispatcher)
+            if receipt and receipt.is_safe(self._frontier)
         }
         failed = [member for member, receipt in safe.items() if receipt.failed]
         done, held = safe.keys() - failed, self._held.keys() - safe.keys()
@@ -168,17 +162,16 @@ class RedisFeeder:
             logger.warning("The Redis key %r cannot be read, and is tried again: %s", key, error)
 
     def _schedule(self, member: bytes) -> _Receipt:
-        dispatcher, engine = self._frontier.dispatcher, self._crawler.engine
+        frontier, engine = self._frontier, self._crawler.engine
         assert engine is not None
-        group = dispatcher.group
+        group = frontier.next_commit
         earlier = len(group.in_memory)
         if (requests := self._requests(member)) is None:
             return _Receipt([], [], failed=True)
         for request in requests:
             engine.crawl(request)
         # A request that was dropped as a duplicate may have its twin in either commit.
-        commits = [commit for commit in (group, dispatcher.writing) if commit]
-        return _Receipt(commits, list(group.in_memory.values())[earlier:])
+        return _Receipt(frontier.unstored(), list(group.in_memory.values())[earlier:])
 
     def _requests(self, member: bytes) -> list[Request] | None:
         self._stats.inc_value("stormlike/feeder/entries")

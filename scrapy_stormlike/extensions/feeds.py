@@ -19,6 +19,7 @@ from scrapy_stormlike._internals.feeds import batch_uri
 from scrapy_stormlike.core.identity import status_url
 from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.errors import StorageError
+from scrapy_stormlike.model import ReadyMade
 from scrapy_stormlike.sinks.feeds import files, formats
 from scrapy_stormlike.sinks.feeds.batches import Batch, Feed, numbered
 from scrapy_stormlike.sinks.feeds.keeper import Keeper
@@ -30,7 +31,6 @@ from scrapy_stormlike.sinks.feeds.writers import (
     SpoolWriter,
     Writer,
 )
-from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.utils.urls import redact
 
 logger = logging.getLogger(__name__)
@@ -64,7 +64,7 @@ class FeedGuard:
         runtime.finishers.append(keeper.finish)
         if exporter is None:
             return
-        if isinstance(crawler.spider, StormSpider):
+        if isinstance(crawler.spider, ReadyMade):
             for name, kind in exporter.exporters.items():
                 exporter.exporters[name] = formats.without_formulas(kind)
         is_on_server = not status_url(crawler.settings).startswith("sqlite:")

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Self
 from scrapy import Spider, signals
 from scrapy.exceptions import NotConfigured
 
+from scrapy_stormlike.model import ReadyMade
 from scrapy_stormlike.settings.crawl import TUNE_GC
-from scrapy_stormlike.spider import StormSpider
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
@@ -40,7 +40,7 @@ class GarbageTuner:
             self._before = gc.get_threshold()
             # Modules and components live as long as the crawl, so no collection need visit them.
             gc.freeze()
-            gc.set_threshold(*_STORM_THRESHOLDS if isinstance(spider, StormSpider) else _THRESHOLDS)
+            gc.set_threshold(*_STORM_THRESHOLDS if isinstance(spider, ReadyMade) else _THRESHOLDS)
 
     def _restore(self) -> None:
         if self._before is not None:

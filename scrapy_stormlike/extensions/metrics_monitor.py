@@ -220,7 +220,7 @@ class Monitor:
 
     def _has_work(self) -> bool:
         if (frontier := self._runtime.frontier) is not None:
-            return bool(frontier.dispatcher.open_visits or frontier.buffered())
+            return frontier.has_requests()
         value = self._stats.get_value
         return bool(value("scheduler/enqueued", 0) > value("scheduler/dequeued", 0))
 

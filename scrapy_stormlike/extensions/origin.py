@@ -3,25 +3,15 @@
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Self
-from weakref import WeakKeyDictionary, ref
+from weakref import ref
 
 from scrapy import signals
+
+from scrapy_stormlike.core.runtime import request_crawlers
 
 if TYPE_CHECKING:
     from scrapy import Request
     from scrapy.crawler import Crawler
-    from scrapy.http import Response
-
-_crawlers: WeakKeyDictionary[Request, ref[Crawler]] = WeakKeyDictionary()
-
-
-def crawler_of(response: Response) -> Crawler | None:
-    if response.request is None:
-        return None
-    if noted := _crawlers.get(response.request):
-        return noted()
-    spider = getattr(response.request.callback, "__self__", None)
-    return getattr(spider, "crawler", None)
 
 
 class OriginTracker:
@@ -36,4 +26,4 @@ class OriginTracker:
         return cls(crawler)
 
     def _note(self, request: Request) -> None:
-        _crawlers[request] = self._crawler
+        request_crawlers[request] = self._crawler

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Any, Self
 
@@ -16,6 +15,7 @@ from scrapy.pipelines.media import MediaPipeline
 from scrapy.utils.asyncio import is_asyncio_available
 from scrapy.utils.defer import deferred_from_coro, ensure_awaitable
 
+from scrapy_stormlike._internals import unsupported
 from scrapy_stormlike._internals.engine import (
     EngineHooks,
     after_spider_closed,
@@ -27,9 +27,10 @@ from scrapy_stormlike._internals.engine import (
 )
 from scrapy_stormlike._internals.media import watch_files
 from scrapy_stormlike._internals.startup import exit_with_failure, explaining_failure
+from scrapy_stormlike._internals.watchdog import watch_hooks
+from scrapy_stormlike.core.frontier.facade import Frontier
 from scrapy_stormlike.core.frontier.link import StoreLink
 from scrapy_stormlike.core.frontier.report import stats_of_run
-from scrapy_stormlike.core.frontier.worker import Frontier
 from scrapy_stormlike.core.runtime import Runtime, current_visit
 from scrapy_stormlike.downloadermiddlewares.politeness import Politeness
 from scrapy_stormlike.errors import ConfigError, StorageError, StormlikeError
@@ -84,7 +85,7 @@ class Scheduler(BaseScheduler):
         self._timer_at = 0.0
         self._tasks: set[asyncio.Task[None]] = set()
         self._patience: asyncio.Task[None] | None = None
-        self._is_open = False
+        self._is_open = self._has_started = self._has_closed_pipelines = False
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -111,6 +112,7 @@ class Scheduler(BaseScheduler):
             return
         self._is_open = True
         EngineHooks(crawler.engine, self._tracker, self._watch_start, self._close_pipelines)
+        self._spawn(self._watch_hooks())
         exporter = crawler.get_extension(FeedExporter)
         self._feeds = FeedGuard(crawler, exporter, self.frontier.fail, self._tracker.item_lost)
         self._runtime.flushers.append(self._feeds.flush)
@@ -178,9 +180,10 @@ class Scheduler(BaseScheduler):
         return task
 
     async def _watch_start(self, start: AsyncIterator[Any]) -> AsyncIterator[Any]:
+        self._has_started = True
         self._state.restore()
         self._feeds.open()
-        asyncio.get_running_loop().call_later(_FIRST_START_REQUEST_WAIT, self._unpause)
+        asyncio.get_running_loop().call_later(_FIRST_START_REQUEST_WAIT, self.frontier.unpause)
         try:
             async for output in start:
                 if isinstance(output, Request):
@@ -190,7 +193,7 @@ class Scheduler(BaseScheduler):
                 elif output is not None:
                     self._start_items.take(output)
                     await asyncio.sleep(0)
-                self._unpause()
+                self.frontier.unpause()
                 await self.frontier.wait_for_room()
         except CloseSpider:
             raise
@@ -205,22 +208,20 @@ class Scheduler(BaseScheduler):
         self._tracker.intake.sort_loose_children()
         if self._tracker.attributes is not None:
             self._tracker.attributes.started.set()
-        dispatcher = self.frontier.dispatcher
-        dispatcher.starting = dispatcher.paused = False
-        dispatcher.touch_all()
-        dispatcher.commit_wakeup.notify()
-        dispatcher.lease_wakeup.notify()
-
-    def _unpause(self) -> None:
-        if self.frontier.dispatcher.paused:
-            self.frontier.dispatcher.paused = False
-            self.frontier.dispatcher.touch_all()
+        self.frontier.end_start()
 
     async def _watch_for_stop(self) -> None:
         """Told to stop, the engine waits for whoever waits for the store."""
         while self._crawler.crawling and not is_closing(self._crawler.engine):
             await asyncio.sleep(_WATCH_EVERY)
         self._opening.lose_patience()
+
+    async def _watch_hooks(self) -> None:
+        try:
+            engine, tracker = self._crawler.engine, self._tracker
+            await watch_hooks(engine, lambda: self._has_started, tracker.has_requests)
+        except ConfigError as error:
+            self.frontier.fail(error)
 
     async def _close_when_patience_runs_out(self) -> None:
         tracker = self._tracker
@@ -277,8 +278,8 @@ class Scheduler(BaseScheduler):
         request = self._tracker.next_request()
         if request is not None:
             self._stats.inc_value("scheduler/dequeued")
-        elif not self.frontier.dispatcher.is_full():
-            self._wake_at(self.frontier.dispatcher.turns.next_time())
+        else:
+            self._wake_at(self.frontier.next_turn())
         return request
 
     def _wake_at(self, at: float | None) -> None:
@@ -287,7 +288,7 @@ class Scheduler(BaseScheduler):
         if self._timer is not None:
             self._timer.cancel()
         self._timer_at = at
-        self._timer = asyncio.get_running_loop().call_later(at - time.monotonic(), self._ring)
+        self._timer = asyncio.get_running_loop().call_later(at - self.frontier.clock(), self._ring)
 
     def _ring(self) -> None:
         self._timer = None
@@ -301,6 +302,7 @@ class Scheduler(BaseScheduler):
         return True
 
     async def _close_pipelines(self, close: Callable[[], Awaitable[None]]) -> None:
+        self._has_closed_pipelines = True
         if self._patience is not None:
             self._patience.cancel()
         self._opening.lose_patience()
@@ -333,8 +335,10 @@ class Scheduler(BaseScheduler):
                     self.frontier.fail(StorageError(f"{receiver.__qualname__} raised {result!r}"))
             await self._ending.conclude(reason)
 
+        if not self._has_closed_pipelines:
+            self.frontier.fail(unsupported("no longer closes through Scraper.close_spider_async"))
         after_spider_closed(self._crawler.engine, conclude)
         await self.frontier.release()
-        until = self.frontier.dispatcher.skipped_until
+        until = self.frontier.skipped_until
         reports.skipped(self._runtime.crawl, self.frontier.run, self._stats, until)
         await ensure_awaitable(self._tracker.intake.dupefilter.close(reason))

@@ -16,10 +16,10 @@ from typing import Any
 from scrapy import Request, Spider, signals
 
 from scrapy_stormlike._internals.engine import listens
+from scrapy_stormlike.core.frontier.facade import Frontier
 from scrapy_stormlike.core.frontier.link import StoreLink
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.core.frontier.records import OF_THE_RUN
-from scrapy_stormlike.core.frontier.worker import Frontier
 from scrapy_stormlike.core.policy.metadata import depth_of
 from scrapy_stormlike.model import Status
 from scrapy_stormlike.stores.base import Store
@@ -72,7 +72,7 @@ class SpiderAttributes:
         self._steps: Counter[str] = Counter()
         self._rough_steps: Counter[str] = Counter()
         self._unfinished: set[str] = set()
-        frontier.lease_manager.refill.before_use.append(self._catch_up)
+        frontier.before_use.append(self._catch_up)
 
     def _outlines(self) -> dict[str, tuple[int, ...]]:
         values = self._inherited | vars(self._spider)

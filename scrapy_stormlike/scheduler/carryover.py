@@ -13,9 +13,9 @@ from scrapy.crawler import Crawler
 
 from scrapy_stormlike._internals.items import send_item
 from scrapy_stormlike.core.frontier.commits import Group
+from scrapy_stormlike.core.frontier.facade import Frontier
 from scrapy_stormlike.core.frontier.records import OF_THE_RUN
 from scrapy_stormlike.core.frontier.report import STATS, stats_of_run
-from scrapy_stormlike.core.frontier.worker import Frontier
 from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.scheduler.codec import MAX_SIZE
 from scrapy_stormlike.scheduler.tagged import Codec, Unreadable, Unstorable
@@ -137,10 +137,10 @@ class StartItems:
 
     async def _export(self, item: Any, mark: str) -> None:
         await send_item(self._crawler, item)
-        dispatcher = self._frontier.dispatcher
+        group = self._frontier.next_commit
         if not self._frontier.run.continuous:
-            if dispatcher.group is not self._last_group:
-                self._last_group, self._groups = dispatcher.group, self._groups + 1
+            if group is not self._last_group:
+                self._last_group, self._groups = group, self._groups + 1
             name = f"{_START_ITEMS}{self._frontier.me.name}/{self._groups}"
-            dispatcher.group.values.setdefault(name, []).append(mark)
-        asyncio.get_running_loop().call_soon(dispatcher.wake)
+            group.values.setdefault(name, []).append(mark)
+        asyncio.get_running_loop().call_soon(self._frontier.wake)

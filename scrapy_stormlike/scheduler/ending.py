@@ -19,10 +19,9 @@ from scrapy_stormlike.core.frontier.records import Run, Worker
 from scrapy_stormlike.core.frontier.report import Outcome, Report
 from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.errors import StormlikeError
-from scrapy_stormlike.model import Status
+from scrapy_stormlike.model import ReadyMade, Status
 from scrapy_stormlike.scheduler.carryover import RunStats
 from scrapy_stormlike.scheduler.opening import Opening
-from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.stores.base import Store
 from scrapy_stormlike.utils.wording import counted
 
@@ -133,7 +132,7 @@ class Ending:
     def _left(self, reason: str, store: Store) -> tuple[Counter[str], bool]:
         """The requests left, by cause, and whether any is of a host that is not parked."""
         frontier = self._frontier
-        cutoff = frontier.dispatcher.schedule.cutoff()
+        cutoff = frontier.schedule.cutoff()
         summary = store.summary(cutoff)
         left, rest = Counter[str](), summary.due
         for host in store.top_hosts(_HOSTS_LOOKED_AT, "due") if rest else ():
@@ -141,7 +140,7 @@ class Ending:
                 count = min(rest, max(1, host.counts.get(Status.DISCOVERED, 0)))
                 left[f"host paused: {cause}"] += count
                 rest -= count
-        if self.was_idle and frontier.lease_manager.selection.scope:
+        if self.was_idle and frontier.selection.scope:
             is_pending = False  # The rest is of other seeds, and is counted as skipped.
         elif self.was_idle or reason == INCOMPLETE:
             is_pending = bool(rest) and store.pending(cutoff)
@@ -151,8 +150,8 @@ class Ending:
         else:
             is_pending = bool(summary.due) and store.pending(cutoff)
             left[f"stopped: {reason}"] = rest
-        left["not stored, and so not sent"] = frontier.dispatcher.dropped
-        left["start() did not finish"] = frontier.dispatcher.starting
+        left["not stored, and so not sent"] = frontier.dropped
+        left["start() did not finish"] = frontier.starting
         had_others = frontier.run.batch or (self._is_last and records.read_run(store).joins > 1)
         if had_others and self.was_idle and Status.DISCOVERED in summary.statuses:
             rows = store.scan(status=Status.DISCOVERED)
@@ -184,7 +183,7 @@ class Ending:
         if frontier.failed or frontier.run.continuous or not self._is_last:
             return False
         if not frontier.run.batch:
-            return not (is_pending or frontier.dispatcher.is_busy())
+            return not (is_pending or frontier.is_busy())
         return outcome != "interrupted" and not (self._opening.job and has_left)
 
     def _claim_end(self, store: Store) -> bool:
@@ -206,7 +205,7 @@ class Ending:
 
     def _tidy(self, outcome: Outcome, store: Store) -> None:
         cookies.end_sessions(store)
-        is_own = not isinstance(self._spider, StormSpider)
+        is_own = not isinstance(self._spider, ReadyMade)
         if is_own and outcome == "complete" and self._frontier.me.visits:
             removed = remove_orphans(store, self._frontier.run.number)
             self._stats.set_value("stormlike/pruned", removed)

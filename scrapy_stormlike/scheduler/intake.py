@@ -14,10 +14,10 @@ from scrapy.dupefilters import BaseDupeFilter, RFPDupeFilter
 from scrapy.utils.misc import load_object
 from scrapy.utils.request import RequestFingerprinter
 
+from scrapy_stormlike.core.frontier.facade import Frontier
 from scrapy_stormlike.core.frontier.orphans import stamp
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.core.frontier.seeding import quick_queue_namer
-from scrapy_stormlike.core.frontier.worker import Frontier
 from scrapy_stormlike.core.policy.metadata import given_through_redirect
 from scrapy_stormlike.core.runtime import METADATA_KEY, Runtime
 from scrapy_stormlike.downloadermiddlewares.politeness import Politeness, chosen_slot
@@ -35,7 +35,6 @@ PER_PROCESS_KEY = "stormlike_per_process"
 
 _REPEATABLE = frozenset({"GET", "HEAD"})
 _MOST_STARTS_COUNTED = 100_000
-_MOST_QUEUED_IN_MEMORY = 200_000
 _MOST_LOOSE_CHILDREN = 5000
 _LOOSE_CHILDREN_WAIT = 0.2
 
@@ -45,7 +44,7 @@ class Intake:
         self, crawler: Crawler, spider: Spider, frontier: Frontier, codec: RequestCodec
     ) -> None:
         settings = crawler.settings
-        self._spider, self._dispatcher = spider, frontier.dispatcher
+        self._spider = spider
         assert crawler.stats is not None
         self._stats, self._frontier, self._codec = crawler.stats, frontier, codec
         self._queue_of = quick_queue_namer(crawler.settings)
@@ -64,8 +63,9 @@ class Intake:
         )
         self._solo_keys: set[str] = set()
         waiting = Runtime.of(crawler).shared(Politeness).aside
-        self.solo_queue = SoloQueue(crawler, waiting) if frontier.solo else None
+        self._solo_queue: SoloQueue | None = None
         if frontier.solo is not None:
+            frontier.solo.queue = self._solo_queue = SoloQueue(crawler, waiting)
             frontier.solo.take_queued = self.take_queued
         self._children: dict[ScheduledVisit, list[Child]] = {}
         self._loose_parent: ScheduledVisit | None = None
@@ -143,11 +143,7 @@ class Intake:
                 self._solo_keys.add(key)
             if request.method not in _REPEATABLE:
                 private |= {"once": True, "turn": str(self._frontier.run.number)}
-        if (
-            is_start
-            and self._frontier.dispatcher.schedule.continuous
-            and request.method in _REPEATABLE
-        ):
+        if is_start and self._frontier.schedule.continuous and request.method in _REPEATABLE:
             private.pop("once", None)  # No later run will come to yield it.
         run = self._frontier.run
         if not (run.batch or run.continuous):
@@ -202,9 +198,7 @@ class Intake:
             inherited = rules.inherited(parent.url, parent.metadata, deeper=not redirected)
         queue = chosen_slot(request) or self._queue_of(request.url)
         row = UrlRecord(key, queue, request.url, metadata=inherited, private=private)
-        return transitions.discovered(
-            row, given, self._frontier.dispatcher.schedule, request.priority
-        )
+        return transitions.discovered(row, given, self._frontier.schedule, request.priority)
 
     def _discover(
         self, request: Request, row: UrlRecord, parent: ScheduledVisit | None, *, force: bool
@@ -218,7 +212,7 @@ class Intake:
         # A feeder's entries share nothing, and it must see each in a commit at once.
         objects = {} if self._is_fed and parent is None else mutable_objects(request)
         if row.request is not None and not objects and self._frontier.solo is None:
-            self._dispatcher.discover(row, force=force)
+            self._frontier.discover(row, force=force)
             return True
         visit = ScheduledVisit.for_row(row)
         visit.request, visit.priority = request, request.priority
@@ -227,30 +221,18 @@ class Intake:
         if objects or row.request is None:
             visit.in_memory, visit.in_family, visit.parent = True, bool(objects), parent
         if self._frontier.solo is not None:
-            self._queue_solo(visit)
+            self._frontier.solo.push(visit)
         child = Child(visit, objects, force, is_queued=visit.solo)
         if objects and parent is not None:
             self._children.setdefault(parent, []).append(child)
             return True
         return self._store(child)
 
-    def _queue_solo(self, visit: ScheduledVisit) -> None:
-        solo, queue = self._frontier.solo, self.solo_queue
-        assert solo is not None and queue is not None
-        queue.push(visit)
-        visit.solo, visit.queued_at = True, self._frontier.opened_at
-        self._dispatcher.solo_visits += 1
-        self._dispatcher.logins += visit.per_process
-        if visit.parent is not None:
-            visit.parent.children += 1
-        if len(queue) > _MOST_QUEUED_IN_MEMORY:
-            solo.end()
-
     def take_queued(self) -> list[ScheduledVisit]:
         """Empty the solo worker's queue."""
         self.sort_loose_children()
         self._solo_keys.clear()
-        return [] if self.solo_queue is None else self.solo_queue.take_all()
+        return [] if self._solo_queue is None else self._solo_queue.take_all()
 
     def _store(self, child: Child) -> bool:
         visit, row, force = child.visit, child.visit.row, child.force
@@ -259,8 +241,8 @@ class Intake:
             row.private["local"] = visit.private["local"] = True
             row.private["worker"] = self._frontier.me.name
             if not child.is_queued:
-                return self._dispatcher.discover_in_memory(visit, force=force)
-        self._dispatcher.discover(row, force=force)
+                return self._frontier.discover_in_memory(visit, force=force)
+        self._frontier.discover(row, force=force)
         return True
 
     def sort_children(self, parent: ScheduledVisit) -> None:
@@ -286,11 +268,11 @@ class Intake:
         if self._loose_parent is None:
             self._loose_parent = ScheduledVisit.for_row(UrlRecord(uuid.uuid4().hex, "", ""))
             self._loose_parent.per_process = True
-            self._dispatcher.open_visits += 1
+            self._frontier.keep_open(1)
         if self._loose_timer is not None:
             self._loose_timer.cancel()
         # A solo worker sends them meanwhile, and so can wait for the end of `start()`.
-        if not (self._frontier.solo and self._dispatcher.starting):
+        if not (self._frontier.solo and self._frontier.starting):
             loop = asyncio.get_running_loop()
             self._loose_timer = loop.call_later(_LOOSE_CHILDREN_WAIT, self.sort_loose_children)
         return self._loose_parent
@@ -300,8 +282,8 @@ class Intake:
             self._loose_parent = None
             self.sort_children(parent)
             parent.finished = True
-            self._dispatcher.open_visits -= 1
-            self._dispatcher.settle(parent)
+            self._frontier.keep_open(-1)
+            self._frontier.settle(parent)
 
     def add_per_process(self, request: Request, parent: ScheduledVisit | None, mute: bool) -> None:
         row = self._row(request, uuid.uuid4().hex, {"seed": True}, parent, redirected=False)
@@ -311,11 +293,11 @@ class Intake:
         visit.request, visit.in_memory, visit.per_process = request, True, True
         visit.parent, visit.mute = parent, mute
         if self._frontier.solo is not None:
-            self._queue_solo(visit)
+            self._frontier.solo.push(visit)
             return
         if parent is not None:
             parent.children += 1
-        self._dispatcher.admit(visit)
+        self._frontier.enqueue(visit)
 
     def _note_unstorable(self, request: Request, reason: Unstorable) -> None:
         self._stats.inc_value("stormlike/requests/unstorable")

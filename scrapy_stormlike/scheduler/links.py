@@ -49,8 +49,8 @@ class LinkFollower:
         for seed in seeds:
             frontier.seeds.expect(seed.url)
             frontier.seen.add(seed.url)
-            queue, schedule = self._queue_of(seed.url), frontier.dispatcher.schedule
-            frontier.dispatcher.discover(seed_row(seed, queue, frontier.transitions, schedule))
+            queue, schedule = self._queue_of(seed.url), frontier.schedule
+            frontier.discover(seed_row(seed, queue, frontier.transitions, schedule))
 
     def is_outside(self, url: str) -> bool:
         """Whether its host is visited only for a site's sitemap."""
@@ -87,7 +87,7 @@ class LinkFollower:
         if not links:
             return
         frontier = self._frontier
-        dispatcher, transitions = frontier.dispatcher, frontier.transitions
+        transitions = frontier.transitions
         inherited = transitions.metadata.inherited(source.url, metadata, deeper=deeper)
         priority = (
             -self._depth_priority * int(inherited.get("depth", ["0"])[0])
@@ -95,13 +95,13 @@ class LinkFollower:
             else 0
         )
         kept = list(self._outlinks.keep(links, source.url, metadata, frontier.seen.add))
-        dispatcher.stats.inc_value("stormlike/outlinks/kept", len(kept))
+        frontier.stats.inc_value("stormlike/outlinks/kept", len(kept))
         for link in kept:
             row = UrlRecord(
                 url_key(link.url), self._queue_of(link.url), link.url, metadata=inherited
             )
-            dispatcher.discover(
-                transitions.discovered(row, link.metadata, dispatcher.schedule, priority)
+            frontier.discover(
+                transitions.discovered(row, link.metadata, frontier.schedule, priority)
             )
 
     def _redirect(self, visit: ScheduledVisit) -> None:
@@ -129,8 +129,8 @@ class LinkFollower:
         row = UrlRecord(url_key(target), self._queue_of(target), target, metadata=inherited)
         row.private = {"via": via, "given": given} if given else {"via": via}
         # It goes first: what sent us there may not last.
-        frontier.transitions.discovered(row, own, frontier.dispatcher.schedule, priority=1)
-        frontier.dispatcher.discover(row, force=returns)
+        frontier.transitions.discovered(row, own, frontier.schedule, priority=1)
+        frontier.discover(row, force=returns)
 
     def _note_lost_target(self, visit: ScheduledVisit, rule: str) -> None:
         if visit.private.get("seed") and self._lost_seeds < _MOST_LOST_SEEDS_SHOWN:
@@ -147,7 +147,7 @@ class LinkFollower:
         key = url_key(part.url.replace("#", "%23"))
         metadata = self._frontier.transitions.metadata.stored(part.metadata)
         private = {"part": visit.url, "at": self._frontier.now(), "local": True}
-        self._frontier.dispatcher.group.parts[key] = UrlRecord(
+        self._frontier.next_commit.parts[key] = UrlRecord(
             key,
             self._queue_of(part.url),
             part.url,

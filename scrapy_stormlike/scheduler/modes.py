@@ -9,8 +9,8 @@ from scrapy import Spider
 from scrapy.settings import BaseSettings
 
 from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike.model import ReadyMade
 from scrapy_stormlike.settings import crawl, fetching, indexing, recrawl
-from scrapy_stormlike.spider import StormSpider
 
 _INTERVALS = (
     recrawl.FETCH_INTERVAL,
@@ -54,7 +54,7 @@ def choose_mode(settings: BaseSettings, spider: Spider, *, was_injected: bool) -
 def _choose(settings: BaseSettings, spider: Spider, was_injected: bool) -> Mode:
     if chosen := crawl.MODE(settings):
         return Mode("batch" if chosen == "batch" else "incremental", "STORMLIKE_MODE says so")
-    if isinstance(spider, StormSpider):
+    if isinstance(spider, ReadyMade):
         return Mode("incremental", "StormSpider's default")
     if name := recrawl_setting(settings):
         return Mode("incremental", f"{name} is set")

@@ -15,17 +15,17 @@ from scrapy.settings import BaseSettings
 
 from scrapy_stormlike.core.folders import RunFolders
 from scrapy_stormlike.core.frontier import joining, records, runs
+from scrapy_stormlike.core.frontier.facade import Frontier
 from scrapy_stormlike.core.frontier.joining import Entry, RunIsOver
 from scrapy_stormlike.core.frontier.link import StoreLink
 from scrapy_stormlike.core.frontier.records import Profile, Run, Worker
-from scrapy_stormlike.core.frontier.worker import Frontier
 from scrapy_stormlike.core.identity import crawl_name, data_folder, status_url
 from scrapy_stormlike.core.runtime import RunInfo, Runtime
 from scrapy_stormlike.errors import ConfigError, StorageError
+from scrapy_stormlike.model import ReadyMade
 from scrapy_stormlike.scheduler import queueing, reports
 from scrapy_stormlike.scheduler.modes import Mode, choose_mode
 from scrapy_stormlike.settings import crawl, politeness
-from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.stores import open_store
 from scrapy_stormlike.stores.base import Store
 from scrapy_stormlike.utils.urls import digest, redact
@@ -160,7 +160,7 @@ class Opening:
             self.crawl, self.open_part, self.folders.lock, shared, self.job, crawl.FRESH(settings)
         )
         # Links and addresses are sorted into queues by the store's thread.
-        solo = not isinstance(self._spider, StormSpider) and politeness.QUEUE_MODE(settings) != "ip"
+        solo = not isinstance(self._spider, ReadyMade) and politeness.QUEUE_MODE(settings) != "ip"
         while True:
             self.batch = batch = await self.crawl_link.call(start.take_run)
             self.link = self._connect(batch.part_of(self.crawl))

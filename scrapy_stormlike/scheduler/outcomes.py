@@ -8,9 +8,9 @@ from scrapy.http import Response
 
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.core.policy.transitions import status_for
+from scrapy_stormlike.fetching.failures import kind_of
 from scrapy_stormlike.fetching.refusals import Refused
 from scrapy_stormlike.model import Status, Visit
-from scrapy_stormlike.transport.failures import kind_of
 from scrapy_stormlike.utils.urls import redact, resolve
 
 

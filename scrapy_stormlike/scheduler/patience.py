@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from scrapy.crawler import Crawler
 
+from scrapy_stormlike.core.frontier.facade import Frontier
 from scrapy_stormlike.core.frontier.link import StoreLink
-from scrapy_stormlike.core.frontier.worker import Frontier
 from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.downloadermiddlewares.politeness import Politeness
 from scrapy_stormlike.settings.crawl import MAX_WAIT
@@ -47,14 +47,13 @@ class Patience:
 
     def _is_still(self) -> bool:
         """Whether nothing could yield a request for another host."""
-        engine, dispatcher = self._crawler.engine, self._frontier.dispatcher
+        engine, frontier = self._crawler.engine, self._frontier
         assert engine is not None and engine.scraper.slot is not None
-        is_storing = bool(dispatcher.group or dispatcher.writing)
         is_alone = not self._frontier.peers
         return (
             len(engine.scraper.slot.active) <= self._politeness.pages_waiting()
             and is_alone
-            and not (dispatcher.starting or is_storing)
+            and not (frontier.starting or frontier.unstored())
         )
 
     async def _pauses(self) -> list[float]:
@@ -64,11 +63,10 @@ class Patience:
             return []
         if frontier.solo is not None:
             return pauses
-        for queue in frontier.dispatcher.queues.values():
-            if queue.rows or queue.waiting:
-                if not queue.pace.pause_reason:
-                    return []
-                pauses.append(queue.pace.paused_until)
+        for pace in frontier.waiting_paces():
+            if not pace.pause_reason:
+                return []
+            pauses.append(pace.paused_until)
         hosts = await self._link.call(lambda store: store.top_hosts(_HOSTS_LOOKED_AT, "due"))
         for host in hosts:
             if host.owner != frontier.me.name:

@@ -13,10 +13,11 @@ from scrapy.exceptions import CloseSpider
 from scrapy.http import Response
 from twisted.python.failure import Failure
 
+from scrapy_stormlike._internals import unsupported
 from scrapy_stormlike._internals.responses import free_soon
+from scrapy_stormlike.core.frontier.facade import Frontier
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.core.frontier.report import stat_for
-from scrapy_stormlike.core.frontier.worker import Frontier
 from scrapy_stormlike.core.policy.metadata import depth_of
 from scrapy_stormlike.core.runtime import Runtime, attach, current_links, current_visit
 from scrapy_stormlike.downloadermiddlewares.pause import PAUSES_KEY
@@ -26,14 +27,13 @@ from scrapy_stormlike.downloadermiddlewares.politeness import (
     forget_slot,
 )
 from scrapy_stormlike.fetching.refusals import Postponed
-from scrapy_stormlike.model import Status, UrlRecord, Visit
+from scrapy_stormlike.model import ReadyMade, Status, UrlRecord, Visit
 from scrapy_stormlike.scheduler import outcomes
 from scrapy_stormlike.scheduler.attributes import SpiderAttributes
 from scrapy_stormlike.scheduler.codec import RequestCodec
 from scrapy_stormlike.scheduler.intake import Intake
 from scrapy_stormlike.scheduler.links import LinkFollower
 from scrapy_stormlike.scheduler.tagged import Unreadable
-from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.utils.urls import digest, host_of, redact
 
 logger = logging.getLogger(__name__)
@@ -45,11 +45,11 @@ _REDIRECT_BUDGET_KEYS = ("redirect_times", "redirect_ttl")
 class Tracker:
     def __init__(self, crawler: Crawler, spider: Spider, frontier: Frontier) -> None:
         self._runtime = Runtime.of(crawler)
-        self._spider, self._frontier, self._dispatcher = spider, frontier, frontier.dispatcher
+        self._spider, self._frontier = spider, frontier
         self._politeness = self._runtime.shared(Politeness)
         self._codec = RequestCodec(spider)
         self.intake = Intake(crawler, spider, frontier, self._codec)
-        is_ready_made = isinstance(spider, StormSpider)
+        is_ready_made = isinstance(spider, ReadyMade)
         self._follower = self._runtime.shared(LinkFollower) if is_ready_made else None
         self.attributes: SpiderAttributes | None = None
         if not is_ready_made:
@@ -75,30 +75,22 @@ class Tracker:
     def _scraped(self) -> Iterator[ScheduledVisit]:
         return (self._visits[request] for request in self._responses if request in self._visits)
 
-    def _next_visit(self) -> ScheduledVisit | None:
-        solo, queue, dispatcher = self._frontier.solo, self.intake.solo_queue, self._dispatcher
-        if solo is None or queue is None:
-            return dispatcher.next()
-        if dispatcher.is_full():
-            dispatcher.commit_wakeup.notify()
-            return None
-        visit = None if solo.is_ending else queue.pop(logins_only=bool(dispatcher.logins))
-        if visit is not None:
-            dispatcher.unleased.add(visit)
-        return visit
+    def has_requests(self) -> bool:
+        """Whether the engine has any that it has not reported as done."""
+        return bool(self._visits)
 
     def hand_back_queued(self) -> None:
         """The stored ones are due in the store already."""
         for visit in self.intake.take_queued():
             if visit.in_memory:
-                self._dispatcher.hand_back(visit)
+                self._frontier.hand_back(visit)
 
     def next_request(self) -> Request | None:
-        while (visit := self._next_visit()) is not None:
+        while (visit := self._frontier.next()) is not None:
             try:
                 request = visit.request or self._request_for(visit.row)
             except (Unreadable, ValueError) as error:
-                self._dispatcher.note_downloaded(visit)
+                self._frontier.note_downloaded(visit)
                 self._reject(visit, error)
                 continue
             if request in self._visits:
@@ -122,7 +114,7 @@ class Tracker:
                     request.meta.pop(key, None)
             return request
         meta = {"depth": depth_of(row.metadata), "allow_offsite": True}
-        if not isinstance(spider, StormSpider):
+        if not isinstance(spider, ReadyMade):
             return Request(row.url, meta=meta)
         meta["dont_redirect"] = True
         return Request(row.url, errback=spider._note_failure, meta=meta)
@@ -178,11 +170,7 @@ class Tracker:
         visit.request = request
         if attempts := {key: request.meta[key] for key in _ATTEMPT_KEYS if key in request.meta}:
             visit.private["resume"] = attempts
-        if not visit.solo:
-            self._dispatcher.repeat(visit, last=last)
-        elif self.intake.solo_queue is not None:
-            self._dispatcher.unleased.discard(visit)
-            self.intake.solo_queue.push(visit)
+        self._frontier.repeat(visit, last=last)
 
     def downloaded(
         self, request: Request, result: Request | Response | Failure, go_on: Callable[[], Any]
@@ -193,7 +181,7 @@ class Tracker:
             return go_on()
         visit.downloading = False
         if not visit.solo:
-            self._dispatcher.note_downloaded(visit)
+            self._frontier.note_downloaded(visit)
         error = result.value if isinstance(result, Failure) else None
         if isinstance(error, Postponed):
             visit.retried = False
@@ -230,7 +218,11 @@ class Tracker:
         if ROBOTS_TXT_KEY in request.meta or self.is_muted():
             return
         self.progress += 1
-        visit, group, key = Visit(request.url), self._dispatcher.group, digest("file", request.url)
+        visit, group, key = (
+            Visit(request.url),
+            self._frontier.next_commit,
+            digest("file", request.url),
+        )
         if isinstance(result, Exception):
             outcomes.note_exception(visit, result)
         elif result.status >= 400:
@@ -241,7 +233,7 @@ class Tracker:
                 group.mended.add(key)
             return
         assert visit.status is not None
-        self._dispatcher.stats.inc_value(stat)
+        self._frontier.stats.inc_value(stat)
         page, run = current_visit.get(), self._frontier.run.number
         metadata = visit.metadata | {"error.cause": [visit.cause]}
         private = {"part": page.url if page else "", "at": self._frontier.now(), "local": True}
@@ -281,16 +273,18 @@ class Tracker:
     def done(self, request: Request) -> None:
         self._politeness.note_end(request)
         if self.attributes is not None and request in self._responses:
-            self.attributes.look(self._scraped(), self._dispatcher.group.values)
+            self.attributes.look(self._scraped(), self._frontier.next_commit.values)
         if (response := self._responses.pop(request, None)) is not None:
             free_soon(response)
         if (visit := self._visits.pop(request, None)) is None:
             return
         self.progress += 1
         try:
+            if visit.downloading:
+                raise unsupported("no longer calls ExecutionEngine._handle_downloader_output")
             self.intake.sort_children(visit)
             if visit.handed_back:
-                self._dispatcher.hand_back(visit)
+                self._frontier.hand_back(visit)
             else:
                 self._finish(visit)
         except Exception as error:
@@ -304,4 +298,4 @@ class Tracker:
             self._follower.follow(visit)
         for listener in self._runtime.visit_listeners:
             listener(visit)
-        self._dispatcher.finish(visit)
+        self._frontier.finish(visit)

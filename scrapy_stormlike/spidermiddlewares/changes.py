@@ -17,9 +17,9 @@ from scrapy import Spider, signals
 from scrapy.utils.request import RequestFingerprinter
 
 from scrapy_stormlike.core.frontier.commits import flush
+from scrapy_stormlike.core.frontier.facade import Frontier
 from scrapy_stormlike.core.frontier.link import StoreLink
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
-from scrapy_stormlike.core.frontier.worker import Frontier
 from scrapy_stormlike.core.identity import status_url
 from scrapy_stormlike.core.runtime import RunInfo, Runtime, current_visit
 from scrapy_stormlike.document import Document

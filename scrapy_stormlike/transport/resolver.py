@@ -1,17 +1,14 @@
-"""Looking names up as Scrapy does, and making its DNS cache forget."""
+"""Making Scrapy's DNS cache forget."""
 
 from __future__ import annotations
 
 import asyncio
 import time
-from functools import lru_cache
-from ipaddress import ip_address
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Self
 
 from scrapy import signals
 from scrapy.exceptions import NotConfigured
 from scrapy.resolver import dnscache
-from scrapy.utils.defer import maybe_deferred_to_future
 
 from scrapy_stormlike.settings.declare import NEVER
 from scrapy_stormlike.settings.fetching import DNS_TTL
@@ -20,27 +17,6 @@ if TYPE_CHECKING:
     from scrapy.crawler import Crawler
 
 _SWEEPS_A_LIFETIME = 10
-
-
-@lru_cache(maxsize=10_000)
-def _is_address(host: str) -> bool:
-    try:
-        ip_address(host)
-    except ValueError:
-        return False
-    return True
-
-
-async def resolve(host: str) -> str:
-    """The address that Scrapy would connect to. Raises Twisted's `DNSLookupError`."""
-    from twisted.internet import reactor
-
-    if _is_address(host):
-        return host
-    if isinstance(cached := dnscache.get(host), str):
-        return cached
-    address: str = await maybe_deferred_to_future(cast("Any", reactor).resolve(host))
-    return address
 
 
 class DnsExpiry:

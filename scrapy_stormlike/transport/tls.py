@@ -19,7 +19,7 @@ from twisted.internet.interfaces import IOpenSSLClientConnectionCreator
 from twisted.web.iweb import IPolicyForHTTPS
 from zope.interface import implementer
 
-from scrapy_stormlike.transport.failures import bad_certificate
+from scrapy_stormlike.fetching.failures import bad_certificate
 
 if TYPE_CHECKING:
     from OpenSSL.crypto import X509

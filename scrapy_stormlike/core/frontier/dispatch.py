@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import time
 from bisect import insort
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Protocol
 
+from scrapy_stormlike.core.frontier.admission import Admission, host_budget
 from scrapy_stormlike.core.frontier.commits import Group
 from scrapy_stormlike.core.frontier.queues import HostQueue, ScheduledVisit, Turns
 from scrapy_stormlike.core.frontier.wakeup import Wakeup
 from scrapy_stormlike.core.policy.pacing import Pacer
 from scrapy_stormlike.core.policy.positions import LOWEST_PRIORITY
-from scrapy_stormlike.core.policy.transitions import OVER_BUDGET, Schedule
+from scrapy_stormlike.core.policy.transitions import Schedule
 from scrapy_stormlike.model import Status, UrlRecord
-
-logger = logging.getLogger(__name__)
 
 _WEIGHTY = ("seed", "lastmod")
 """What makes a discovery worth more than a plain link to the same URL."""
@@ -41,7 +39,8 @@ class Dispatcher:
         stats: Stats,
         wake: Callable[[], None],
         *,
-        budget: int,
+        budget: int = 0,
+        admission: Sequence[Admission] = (),
         max_unstored: int,
         concurrent_requests: float = math.inf,
         clock: Callable[[], float] = time.monotonic,
@@ -51,6 +50,7 @@ class Dispatcher:
         self.schedule = schedule
         self.stats = stats
         self.budget = budget
+        self._admission = [*admission, *([host_budget(budget, stats.inc_value)] if budget else ())]
         self.queues: dict[str, HostQueue] = {}
         self.turns = Turns()
         self.group = Group()
@@ -138,7 +138,7 @@ class Dispatcher:
         self.discover(visit.row, force=force)
         return True
 
-    def admit(self, visit: ScheduledVisit) -> None:
+    def enqueue(self, visit: ScheduledVisit) -> None:
         """Queue a visit whose request is in memory."""
         queue = self.queue(visit.row.host)
         if (earlier := queue.open.get(visit.row.key)) is not None:
@@ -163,7 +163,7 @@ class Dispatcher:
             visit.solo = False
             if visit.in_memory:
                 self.logins -= visit.per_process
-                self.admit(visit)
+                self.enqueue(visit)
         self.unleased, self.solo_visits = set(), 0
 
     def touch(self, queue: HostQueue) -> None:
@@ -229,9 +229,10 @@ class Dispatcher:
             visit = ScheduledVisit.for_row(row)
             visit.queued_at = queue.read_at
             self._open(queue, visit)
-            if row.status is Status.DISCOVERED and self.budget:
-                if queue.admitted >= self.budget:
-                    self._cap(queue, visit)
+            if self._admission and row.status is Status.DISCOVERED:
+                if cause := next(filter(None, (ask(row, queue) for ask in self._admission)), None):
+                    visit.row = replace(row, due=None, cause=cause)
+                    self._store_unvisited(visit)
                     continue
                 queue.admitted += 1
             queue.pace.heed(visit.metadata)
@@ -259,15 +260,6 @@ class Dispatcher:
                 return None
             queue.caught_up = True
         return rows.popleft()
-
-    def _cap(self, queue: HostQueue, visit: ScheduledVisit) -> None:
-        assert queue.lease is not None
-        if not queue.lease.state.get("capped"):
-            queue.lease.state["capped"] = True
-            logger.info("%s has used its budget of %d pages.", queue.name, self.budget)
-        self.stats.inc_value("stormlike/budget/set_aside")
-        visit.row = replace(visit.row, due=None, cause=OVER_BUDGET)
-        self._store_unvisited(visit)
 
     def note_approached(self, visit: ScheduledVisit, *, rerouted: bool) -> None:
         """The request has passed the middlewares."""
@@ -379,7 +371,7 @@ class Dispatcher:
         for key, visit in group.in_memory.items():
             if (row := group.admitted.get(key)) is not None:
                 visit.row, visit.private = row, dict(row.private)
-                self.admit(visit)
+                self.enqueue(visit)
                 continue
             if key in group.not_due:
                 self.stats.inc_value("stormlike/not_due")

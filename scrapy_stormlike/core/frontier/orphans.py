@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from scrapy_stormlike.model import UrlRecord
-from scrapy_stormlike.sinks.indexers.receipts import Receipt
 from scrapy_stormlike.stores.base import Store
 from scrapy_stormlike.utils.batching import batches
 
@@ -30,7 +29,7 @@ def _is_suspect(row: UrlRecord, run: int) -> bool:
     if (yielded := row.private.get("yielded")) is None:
         return False
     was_injected = row.private.get("seed") and yielded[0]
-    is_indexed = Receipt.read(row.url, row.private).documents
+    is_indexed = len(row.private.get("index", ())) > 1
     return run - yielded[2] >= _runs_allowed(row) and not was_injected and not is_indexed
 
 

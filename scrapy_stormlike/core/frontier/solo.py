@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import Protocol
 
 from scrapy_stormlike.core.frontier.dispatch import Dispatcher
 from scrapy_stormlike.core.frontier.leases import LeaseManager, with_pace
@@ -17,17 +18,54 @@ from scrapy_stormlike.stores.base import Lease
 
 _MOST_PACES_RECALLED = 10_000
 _PATIENCE_WITH_START = 5.0
+_MOST_QUEUED = 200_000
+
+
+class VisitQueue(Protocol):
+    def __len__(self) -> int: ...
+
+    def push(self, visit: ScheduledVisit) -> None: ...
+
+    def pop(self, *, logins_only: bool) -> ScheduledVisit | None: ...
 
 
 class Solo:
+    queue: VisitQueue
+    """Set by the scheduler, together with `take_queued`."""
+
     def __init__(self, link: StoreLink, dispatcher: Dispatcher, owner: str, ttl: int) -> None:
         self._link, self._dispatcher, self._owner, self._ttl = link, dispatcher, owner, ttl
         self._leases: dict[str, Lease] = {}
         self._asked_at: float | None = None
+        self._opened_at = dispatcher.clock()
         self.is_ending = False
         """No more requests may leave its queue."""
         self.take_queued: Callable[[], Iterable[ScheduledVisit]] = tuple
         """Empties that queue."""
+
+    def push(self, visit: ScheduledVisit) -> None:
+        self.queue.push(visit)
+        visit.solo, visit.queued_at = True, self._opened_at
+        self._dispatcher.solo_visits += 1
+        self._dispatcher.logins += visit.per_process
+        if visit.parent is not None:
+            visit.parent.children += 1
+        if len(self.queue) > _MOST_QUEUED:
+            self.end()
+
+    def next(self) -> ScheduledVisit | None:
+        dispatcher = self._dispatcher
+        if dispatcher.is_full():
+            dispatcher.commit_wakeup.notify()
+            return None
+        visit = None if self.is_ending else self.queue.pop(logins_only=bool(dispatcher.logins))
+        if visit is not None:
+            dispatcher.unleased.add(visit)
+        return visit
+
+    def repeat(self, visit: ScheduledVisit) -> None:
+        self._dispatcher.unleased.discard(visit)
+        self.queue.push(visit)
 
     def end(self) -> None:
         if self._asked_at is None:

@@ -20,9 +20,8 @@ from scrapy.utils.misc import load_object
 
 from scrapy_stormlike.core import limits
 from scrapy_stormlike.core.policy.secrets import site_of
-from scrapy_stormlike.core.runtime import current_visit, visit_of
+from scrapy_stormlike.core.runtime import current_visit, note_cut, visit_of
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.extensions.cuts import note_cut
 from scrapy_stormlike.fetching.browser.network import Network, as_answer
 from scrapy_stormlike.fetching.browser.pool import Pool
 from scrapy_stormlike.model import Cut, Metadata

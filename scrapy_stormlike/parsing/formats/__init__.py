@@ -82,13 +82,12 @@ def _read(body: bytes, content_type: str, max_size: int) -> Content:
     if content_type == mime.TEXT:
         return Content(decode(body, charset_of(body)))
     if "html" in content_type:
-        from scrapy_stormlike.parsing.formats.zipped import read_html
-
-        return read_html(to_utf8(body, charset_of(body)))
-    format_ = format_of(content_type)
+        body = to_utf8(body, charset_of(body))
+    format_ = Format("zipped:read_html") if "html" in content_type else format_of(content_type)
     if format_ is None:
         return Content("")
-    if body.startswith(b"PK") and sum(e.file_size for e in open_zip(body).infolist()) > max_size:
+    is_zip = body.startswith(b"PK") and "html" not in content_type
+    if is_zip and sum(e.file_size for e in open_zip(body).infolist()) > max_size:
         message = f"larger than {DOCUMENT_MAX_SIZE.full_name} once unzipped"
         raise ParseError(STAGE, message, limits.SIZE)
     reader = resolve_name(f"{__name__}.{format_.reader}")

@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import pymysql
 
 from scrapy_stormlike.errors import ConfigError, StorageError, StormlikeError, Unavailable
-from scrapy_stormlike.stores.clients.sql import (
+from scrapy_stormlike.stores.clients.database import (
     CONNECT_TIMEOUT,
     IDLE_TIMEOUT,
     LOCK_TIMEOUT,

@@ -11,7 +11,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from scrapy_stormlike.errors import ConfigError, StorageError, StormlikeError, Unavailable
-from scrapy_stormlike.stores.clients.sql import (
+from scrapy_stormlike.stores.clients.database import (
     CONNECT_TIMEOUT,
     IDLE_TIMEOUT,
     LOCK_TIMEOUT,

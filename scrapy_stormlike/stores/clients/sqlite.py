@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from scrapy_stormlike.errors import ConfigError, StorageError, StormlikeError, Unavailable
-from scrapy_stormlike.stores.clients.sql import LOCK_TIMEOUT, Conflict, Database, on_conflict
+from scrapy_stormlike.stores.clients.database import LOCK_TIMEOUT, Conflict, Database, on_conflict
 from scrapy_stormlike.utils.urls import redact
 
 T = TypeVar("T")

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from scrapy_stormlike.model import Status
 from scrapy_stormlike.stores.base import Summary
-from scrapy_stormlike.stores.clients.sql import Database
+from scrapy_stormlike.stores.clients.database import Database
 from scrapy_stormlike.stores.encoding import unescape
 from scrapy_stormlike.stores.sql.schema import NEVER, hash64
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from scrapy_stormlike.errors import StorageError
-from scrapy_stormlike.stores.clients.sql import Database
+from scrapy_stormlike.stores.clients.database import Database
 from scrapy_stormlike.stores.encoding import escape, unescape
 from scrapy_stormlike.stores.sql.schema import hash64
 

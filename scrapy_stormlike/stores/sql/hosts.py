@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from scrapy_stormlike.model import Status
 from scrapy_stormlike.stores.base import Host, Lease
-from scrapy_stormlike.stores.clients.sql import Database
+from scrapy_stormlike.stores.clients.database import Database
 from scrapy_stormlike.stores.encoding import decode, encode, escape, unescape
 from scrapy_stormlike.stores.sql.schema import NEVER, hash64
 from scrapy_stormlike.utils.batching import batches

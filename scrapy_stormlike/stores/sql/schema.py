@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from hashlib import blake2b
 
-from scrapy_stormlike.stores.clients.sql import Database
+from scrapy_stormlike.stores.clients.database import Database
 from scrapy_stormlike.stores.formats import CURRENT, Format
 
 NEVER = 2**62

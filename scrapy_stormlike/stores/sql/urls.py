@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from scrapy_stormlike.model import Status, UrlRecord
 from scrapy_stormlike.stores.base import Window
-from scrapy_stormlike.stores.clients.sql import Database
+from scrapy_stormlike.stores.clients.database import Database
 from scrapy_stormlike.stores.encoding import (
     decode,
     encode,

@@ -7,7 +7,7 @@ from hashlib import blake2b
 from typing import Any
 
 from scrapy_stormlike.stores.base import Value
-from scrapy_stormlike.stores.clients.sql import Conflict, Database
+from scrapy_stormlike.stores.clients.database import Conflict, Database
 from scrapy_stormlike.stores.encoding import decode, encode, escape, new_version, unescape
 from scrapy_stormlike.utils.batching import batches
 

@@ -21,8 +21,8 @@ from scrapy.utils.request import RequestFingerprinter
 from twisted.python.failure import Failure
 
 from scrapy_stormlike.core.frontier import joining, records
+from scrapy_stormlike.core.frontier.facade import Frontier
 from scrapy_stormlike.core.frontier.wakeup import Wakeup
-from scrapy_stormlike.core.frontier.worker import Frontier
 from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.downloadermiddlewares.politeness import Politeness
 from scrapy_stormlike.fetching.refusals import Postponed
@@ -182,16 +182,14 @@ class Worker(Process):
         )
         opening.folders = SimpleNamespace(remove_all_but=lambda runs: None)
         ending = Ending(self.crawler, self.spider, opening, RunStats(self.crawler, frontier))
-        dispatcher = frontier.dispatcher
         start = self.spider.request(world.site.urls[0], is_start_request=True)
         tracker.enqueue(start)
         tracker.intake.sort_loose_children()
-        dispatcher.starting = dispatcher.paused = False
-        dispatcher.touch_all()
+        frontier.end_start()
         while (self.busy or frontier.has_work()) and not frontier.failed:
             while len(self.busy) < 4 and (request := tracker.next_request()):
                 self.busy.add(asyncio.create_task(self._fetch(request)))
-            at = dispatcher.turns.next_time() or math.inf
+            at = frontier.next_turn() or math.inf
             await self.wakeup.wait(min(1, max(0.01, at - world.loop.time())))
         ending.was_idle = True
         tracker.hand_back_queued()
@@ -203,19 +201,21 @@ class Worker(Process):
             world.missing_at_success |= world.site.items - world.items.keys()
 
     async def _take_turn(self, visit):
-        dispatcher, clock = self.frontier.dispatcher, self.world.loop.time
+        frontier, clock, host = self.frontier, self.world.loop.time, visit.row.host
         if visit.approaching:
-            dispatcher.note_approached(visit, rerouted=False)
+            frontier.note_approached(visit, rerouted=False)
         while True:
-            pace, queue = self.pacer.pace(visit.row.host), dispatcher.queues.get(visit.row.host)
-            if pace.is_ready(clock()) and (not visit.approaching or queue.holds_lease(clock())):
+            pace = self.pacer.pace(host)
+            if pace.is_ready(clock()) and (
+                not visit.approaching or frontier.holds_lease(host, clock())
+            ):
                 break
-            if not visit.solo and queue.lease is None:
+            if not visit.solo and frontier.wants_back(visit):
                 return None
             await asyncio.sleep(0.1)
         pace.note_sent(clock())
         if visit.approaching:
-            dispatcher.note_sent(visit)
+            frontier.note_sent(visit)
         return pace
 
     async def _fetch(self, request):

@@ -2,6 +2,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from scrapy_stormlike.core.frontier.admission import host_budget
 from scrapy_stormlike.core.frontier.dispatch import Dispatcher
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.core.policy.pacing import Pacer
@@ -18,7 +19,7 @@ class Bench(Dispatcher):
         schedule = Schedule(1, 0, False, QueuePositions(0), lambda: 0)
         super().__init__(
             *(Pacer({}, delay, 1), schedule, Mock(), Mock()),
-            budget=budget,
+            admission=[host_budget(budget, lambda stat: None)] if budget else [],
             max_unstored=max_unstored,
             clock=lambda: self.now,
         )

@@ -46,7 +46,7 @@ async def crash(page, metadata):
         await page.context.browser.close()
 
 async def supply(page, metadata):
-    if "lease_manager" in metadata:
+    if "supply" in metadata:
         return scrapy.http.HtmlResponse(page.url, body=b"<body>supplied")
 
 async def reload_while_read(page, metadata):
@@ -150,7 +150,7 @@ def test_chosen_pages_are_rendered(crawl, web, project):
         site,
         [*expected, "/app/leave", "/app/later", "/app/refresh"],
         STORMLIKE_BROWSER_METADATA={"kind": "spa"},
-        STORMLIKE_NAVIGATION_FILTERS="bot.spiders.press,bot.spiders.lease_manager",
+        STORMLIKE_NAVIGATION_FILTERS="bot.spiders.press,bot.spiders.supply",
         USER_AGENT="testbot",
         RETRY_ENABLED=False,
     )

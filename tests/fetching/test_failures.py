@@ -1,7 +1,7 @@
 import pytest
 from twisted.internet import error
 
-from scrapy_stormlike.transport.failures import cause_of, kind_of
+from scrapy_stormlike.fetching.failures import cause_of, kind_of
 from scrapy_stormlike.transport.socks import SocksError
 
 
