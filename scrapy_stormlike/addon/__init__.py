@@ -9,12 +9,14 @@ from scrapy_stormlike import settings as declarations
 from scrapy_stormlike._internals.startup import (
     explaining_failure,
     in_one_off_command,
-    spider_arguments,
+    learn_arguments,
 )
+from scrapy_stormlike._internals.suffixes import use_bundled_suffix_list
 from scrapy_stormlike.addon import scheduling
 from scrapy_stormlike.addon.wiring import suggest
 from scrapy_stormlike.core.runtime import Runtime
-from scrapy_stormlike.settings.crawl import CONF
+from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike.settings.crawl import CONF, CRAWL
 from scrapy_stormlike.spider import StormSpider
 
 if TYPE_CHECKING:
@@ -56,10 +58,22 @@ class Addon:
 
     @explaining_failure()
     def update_settings(self, settings: BaseSettings) -> None:
+        if not settings.getbool("TWISTED_REACTOR_ENABLED", True):
+            raise ConfigError(
+                "scrapy-stormlike needs Scrapy's default, asyncio reactor. Remove "
+                "TWISTED_REACTOR_ENABLED from the settings."
+            )
+        use_bundled_suffix_list()
         crawler = self._crawler
         spider = crawler.spidercls if crawler.spider is None else type(crawler.spider)
         is_crawl = not (in_one_off_command() or getattr(spider, "_stormlike_one_off", False))
         configure(settings, spider, keep=is_crawl)
         if is_crawl:
             scheduling.install_scheduler(settings, issubclass(spider, StormSpider))
-            Runtime.of(crawler).arguments = spider_arguments(crawler) or {}
+            arguments: dict[str, object] = {}
+            Runtime.of(crawler).arguments = arguments
+            if not learn_arguments(crawler, arguments.update) and not CRAWL(settings):
+                raise ConfigError(
+                    "The spider's arguments cannot be found, since Crawler.crawl did not build it. "
+                    "They tell its crawls apart, so name this one with STORMLIKE_CRAWL."
+                )

@@ -22,11 +22,11 @@ def wait_for(condition, timeout=90):
 
 
 class Process:
-    def __init__(self, command, folder, name, stdin=None):
+    def __init__(self, command, folder, name, stdin=None, has_addon=False):
         self._out, self._log = folder / f"{name}.out", folder / f"{name}.log"
         env = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
-        # Scrapy's cookie middleware would download the public suffix list.
-        env["TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS"] = ""
+        if not has_addon:  # Stock Scrapy would download the public suffix list.
+            env["TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS"] = ""
         # Without cached bytecode, each process takes twice as long to start.
         env.pop("PYTHONDONTWRITEBYTECODE", None)
         with self._out.open("wb") as out, self._log.open("wb") as log:
@@ -113,7 +113,9 @@ class Project:
                 "-s",
                 f"{name}={json.dumps(value) if type(value) in (dict, list) else value}",
             ]
-        self.processes.append(Process(command, self.folder, f"process{len(self.processes)}", stdin))
+        has_addon = "scrapy_stormlike" in str((self.settings | settings)["ADDONS"])
+        name = f"process{len(self.processes)}"
+        self.processes.append(Process(command, self.folder, name, stdin, has_addon))
         return self.processes[-1]
 
     def run(self, *args, code=0, **settings):
