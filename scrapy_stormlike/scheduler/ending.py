@@ -13,7 +13,6 @@ from scrapy.crawler import Crawler
 
 from scrapy_stormlike._internals.startup import exit_with_failure
 from scrapy_stormlike.core.frontier import cookies, records, runs
-from scrapy_stormlike.core.frontier.leases import POLL
 from scrapy_stormlike.core.frontier.orphans import remove_orphans
 from scrapy_stormlike.core.frontier.records import Run, Worker
 from scrapy_stormlike.core.frontier.report import Outcome, Report
@@ -127,7 +126,7 @@ class Ending:
             ]
             if not self.was_idle or frontier.failed or all(peer.at > since for peer in peers):
                 return peers
-            await asyncio.sleep(POLL)
+            await asyncio.sleep(records.POLL)
 
     def _left(self, reason: str, store: Store) -> tuple[Counter[str], bool]:
         """The requests left, by cause, and whether any is of a host that is not parked."""

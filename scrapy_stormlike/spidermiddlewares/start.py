@@ -14,22 +14,21 @@ from scrapy_stormlike.core.frontier.start_scope import Sites, StartScope
 from scrapy_stormlike.core.frontier.sweep import sweep
 from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.errors import StormlikeError, Unavailable
-from scrapy_stormlike.model import Status
+from scrapy_stormlike.model import ReadyMade, Status
 from scrapy_stormlike.pipelines.index_writer import IndexWriter
 from scrapy_stormlike.scheduler.overwriting import whole_feeds
 from scrapy_stormlike.settings.crawl import SCOPE
 from scrapy_stormlike.settings.indexing import INDEX_URL
 from scrapy_stormlike.settings.politeness import QUEUE_MODE
 from scrapy_stormlike.sinks.indexers.receipts import owed
-from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.utils.urls import digest
 from scrapy_stormlike.utils.wording import counted
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
 
+    from scrapy_stormlike.core.frontier.facade import Frontier
     from scrapy_stormlike.core.frontier.link import StoreLink
-    from scrapy_stormlike.core.frontier.worker import Frontier
 
 logger = logging.getLogger(__name__)
 
@@ -51,14 +50,14 @@ class StartMiddleware:
     async def _open(self, spider: Spider) -> None:
         if (frontier := self._runtime.frontier) is None:
             return
-        if not isinstance(spider, StormSpider):
+        if not isinstance(spider, ReadyMade):
             # Before `start()`, or what that yields would be dropped as not due.
             await self._prepare(frontier)
         elif (spider.seeds or spider.start_urls) and SCOPE(self._crawler.settings) != "any":
-            frontier.lease_manager.selection.scope = self._scope = self._scope_of(spider, frontier)
-            frontier.lease_manager.reconsider()
+            frontier.selection.scope = self._scope = self._scope_of(spider, frontier)
+            frontier.reconsider()
 
-    def _scope_of(self, spider: StormSpider, frontier: Frontier) -> StartScope:
+    def _scope_of(self, spider: ReadyMade, frontier: Frontier) -> StartScope:
         settings, earlier = self._crawler.settings, Sites()
         if vars(spider).get("seeds"):
             # A spider whose class has the seeds has no bare start, so it takes injected URLs too.
@@ -76,7 +75,7 @@ class StartMiddleware:
         async for output in start:
             yield output
         frontier = self._runtime.frontier
-        if frontier is not None and isinstance(self._crawler.spider, StormSpider):
+        if frontier is not None and isinstance(self._crawler.spider, ReadyMade):
             # Only now are all the seeds known.
             await self._prepare(frontier)
 
@@ -88,7 +87,7 @@ class StartMiddleware:
         try:
             await self._refetch(frontier, link)
             if scope is not None:
-                frontier.lease_manager.reconsider()
+                frontier.reconsider()
             if scope:
                 await self._report_backlog(scope, link)
         except StormlikeError as error:
@@ -99,7 +98,7 @@ class StartMiddleware:
             return
         spider = self._crawler.spider
         assert spider is not None
-        schedule, selection = frontier.dispatcher.schedule, frontier.lease_manager.selection
+        schedule, selection = frontier.schedule, frontier.selection
         began = since = frontier.me.started
         feeds = [digest(uri) for uri in whole_feeds(self._crawler.settings, spider)]
         if feeds:
@@ -113,7 +112,7 @@ class StartMiddleware:
             logger.info("Fetching %s early, since %s.", counted(count, "URL"), why)
             assert self._crawler.stats is not None
             self._crawler.stats.set_value("stormlike/not_due", 0)
-            frontier.lease_manager.reconsider()
+            frontier.reconsider()
 
     async def _index_is_new(self, frontier: Frontier, link: StoreLink) -> bool:
         """Whether it has nothing of a sample of the pages that earlier starts fetched."""
@@ -122,7 +121,7 @@ class StartMiddleware:
         rows = await link.call(lambda s: list(islice(s.scan(status=Status.FETCHED), _SAMPLE)))
         refs = {
             ref
-            for row in filter(frontier.lease_manager.selection.takes, rows)
+            for row in filter(frontier.selection.takes, rows)
             if row.private.get("at", 0) < frontier.me.started
             for ref in islice(owed(row), 1)
         }

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from scrapy_stormlike.core.frontier.admission import Admission, host_budget
+from scrapy_stormlike.core.frontier.admission import Admission
 from scrapy_stormlike.core.frontier.commits import Group
 from scrapy_stormlike.core.frontier.queues import HostQueue, ScheduledVisit, Turns
 from scrapy_stormlike.core.frontier.wakeup import Wakeup
@@ -39,7 +39,6 @@ class Dispatcher:
         stats: Stats,
         wake: Callable[[], None],
         *,
-        budget: int = 0,
         admission: Sequence[Admission] = (),
         max_unstored: int,
         concurrent_requests: float = math.inf,
@@ -49,8 +48,7 @@ class Dispatcher:
         self.pacer = pacer
         self.schedule = schedule
         self.stats = stats
-        self.budget = budget
-        self._admission = [*admission, *([host_budget(budget, stats.inc_value)] if budget else ())]
+        self._admission = admission
         self.queues: dict[str, HostQueue] = {}
         self.turns = Turns()
         self.group = Group()

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from typing import Any
 
 from scrapy_stormlike.core.frontier.commits import Group
-from scrapy_stormlike.core.frontier.joining import Entry
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
-from scrapy_stormlike.core.frontier.worker import Frontier as FrontierWorker
+from scrapy_stormlike.core.frontier.worker import FrontierWorker
 from scrapy_stormlike.core.policy.pacing import Pace
 from scrapy_stormlike.core.policy.selection import Selection
 from scrapy_stormlike.core.policy.transitions import Schedule
@@ -17,11 +15,9 @@ from scrapy_stormlike.core.policy.transitions import Schedule
 class Frontier(FrontierWorker):
     """Call `open` first, and `drain`, `release` and `leave` last. Only those do I/O."""
 
-    async def open(self, *args: Any, **kwargs: Any) -> Entry:
-        entry = await super().open(*args, **kwargs)
-        self.stats, self.wake = self._stats, self._wake
+    def _opened(self) -> None:
         # These pass straight through, at no cost to each link and request.
-        dispatcher = self.dispatcher
+        dispatcher = self._dispatcher
         self.discover, self.discover_in_memory = dispatcher.discover, dispatcher.discover_in_memory
         self.enqueue, self.settle = dispatcher.enqueue, dispatcher.settle
         self.note_approached, self.note_sent = dispatcher.note_approached, dispatcher.note_sent
@@ -29,28 +25,27 @@ class Frontier(FrontierWorker):
         self.finish, self.hand_back = dispatcher.finish, dispatcher.hand_back
         self.is_full, self.is_busy = dispatcher.is_full, dispatcher.is_busy
         self.commit_soon = dispatcher.commit_wakeup.notify
-        self.reconsider = self.lease_manager.reconsider
-        self.selection: Selection = self.lease_manager.selection
-        self.before_use: list[Callable[[], Awaitable[None]]] = self.lease_manager.refill.before_use
-        return entry
+        self.reconsider = self._leases.reconsider
+        self.selection: Selection = self._leases.selection
+        self.before_use: list[Callable[[], Awaitable[None]]] = self._leases.refill.before_use
 
     @property
     def schedule(self) -> Schedule:
-        return self.dispatcher.schedule
+        return self._dispatcher.schedule
 
     @property
     def starting(self) -> bool:
         """Whether `start()` has yet to end."""
-        return self.dispatcher.starting
+        return self._dispatcher.starting
 
     def unpause(self) -> None:
         """Let stored requests go, since `start()` has had its chance to yield a login."""
-        if self.dispatcher.paused:
-            self.dispatcher.paused = False
-            self.dispatcher.touch_all()
+        if self._dispatcher.paused:
+            self._dispatcher.paused = False
+            self._dispatcher.touch_all()
 
     def end_start(self) -> None:
-        dispatcher = self.dispatcher
+        dispatcher = self._dispatcher
         dispatcher.starting = dispatcher.paused = False
         dispatcher.touch_all()
         dispatcher.commit_wakeup.notify()
@@ -58,66 +53,66 @@ class Frontier(FrontierWorker):
 
     def next(self) -> ScheduledVisit | None:
         """A visit that may be sent now."""
-        return (self.solo or self.dispatcher).next()
+        return (self.solo or self._dispatcher).next()
 
     def next_turn(self) -> float | None:
         """When to ask again, by `clock`. None if the frontier will say when."""
-        return None if self.is_full() else self.dispatcher.turns.next_time()
+        return None if self.is_full() else self._dispatcher.turns.next_time()
 
     def repeat(self, visit: ScheduledVisit, *, last: bool = False) -> None:
         if visit.solo and self.solo is not None:
             self.solo.repeat(visit)
         else:
-            self.dispatcher.repeat(visit, last=last)
+            self._dispatcher.repeat(visit, last=last)
 
     def keep_open(self, visits: int) -> None:
         """Count visits that are in no queue as open, or with a negative number no longer."""
-        self.dispatcher.open_visits += visits
+        self._dispatcher.open_visits += visits
 
     def is_open(self, visit: ScheduledVisit) -> bool:
         """Whether its outcome has yet to be stored."""
-        queue = self.dispatcher.queues.get(visit.row.host)
+        queue = self._dispatcher.queues.get(visit.row.host)
         return queue is not None and visit.row.key in queue.open
 
     def has_requests(self) -> bool:
-        return bool(self.dispatcher.open_visits or self.buffered())
+        return bool(self._dispatcher.open_visits or self.buffered())
 
     @property
     def next_commit(self) -> Group:
         """Whoever adds values or parts to it has them stored with the visits of the moment."""
-        return self.dispatcher.group
+        return self._dispatcher.group
 
     def unstored(self) -> list[Group]:
         """The next commit and the one under way, unless they are empty."""
-        return [group for group in (self.dispatcher.group, self.dispatcher.writing) if group]
+        return [group for group in (self._dispatcher.group, self._dispatcher.writing) if group]
 
     def has_host(self, host: str) -> bool:
-        return host in self.dispatcher.queues
+        return host in self._dispatcher.queues
 
     def holds_lease(self, host: str, now: float) -> bool:
-        return self.dispatcher.queues[host].holds_lease(now)
+        return self._dispatcher.queues[host].holds_lease(now)
 
     def wants_back(self, visit: ScheduledVisit) -> bool:
         """Whether a visit that waits for its turn should return, as its host is let go."""
-        queue = self.dispatcher.queues[visit.row.host]
+        queue = self._dispatcher.queues[visit.row.host]
         # A link is cheap to take up again. A spider's own request has been through its middlewares.
         is_link = visit.row.request is None and not visit.in_memory
         return queue.lease is None or (queue.closing and is_link)
 
     def note_pace_changed(self, host: str) -> None:
-        if (queue := self.dispatcher.queues.get(host)) is not None:
-            self.dispatcher.touch(queue)
+        if (queue := self._dispatcher.queues.get(host)) is not None:
+            self._dispatcher.touch(queue)
 
     def waiting_paces(self) -> list[Pace]:
         """Those of the hosts for which requests are buffered."""
-        return [q.pace for q in self.dispatcher.queues.values() if q.rows or q.waiting]
+        return [q.pace for q in self._dispatcher.queues.values() if q.rows or q.waiting]
 
     @property
     def dropped(self) -> int:
         """Requests in memory that were handed back, and so are in no queue."""
-        return self.dispatcher.dropped
+        return self._dispatcher.dropped
 
     @property
     def skipped_until(self) -> float:
         """When the first request in memory that was skipped as not due may go again."""
-        return self.dispatcher.skipped_until
+        return self._dispatcher.skipped_until

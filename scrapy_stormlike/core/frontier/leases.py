@@ -7,22 +7,20 @@ from collections import deque
 from collections.abc import Collection
 from dataclasses import replace
 
+from scrapy_stormlike.core.frontier.config import CrawlConfig
 from scrapy_stormlike.core.frontier.dispatch import Dispatcher
 from scrapy_stormlike.core.frontier.link import StoreLink
 from scrapy_stormlike.core.frontier.queues import HostQueue
-from scrapy_stormlike.core.frontier.records import Worker
+from scrapy_stormlike.core.frontier.records import POLL, Worker
 from scrapy_stormlike.core.frontier.refill import Refill
 from scrapy_stormlike.core.frontier.seeding import SeedHosts
 from scrapy_stormlike.core.policy.pacing import Pace
 from scrapy_stormlike.core.policy.selection import Selection
 from scrapy_stormlike.errors import StormlikeError
 from scrapy_stormlike.model import Status
-from scrapy_stormlike.settings import crawl
-from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.stores.base import Host, Lease, Store
 from scrapy_stormlike.utils.urls import redact
 
-POLL = 0.25
 _TIME_SLICE = 60.0
 _LONG_WAIT = 10.0
 _SAFE_SHARE_OF_LEASE = 0.9
@@ -42,23 +40,18 @@ def with_pace(lease: Lease, pace: Pace, now: float, offset: float) -> Lease:
 class LeaseManager:
     def __init__(
         self,
-        settings: Source,
+        config: CrawlConfig,
         link: StoreLink,
         dispatcher: Dispatcher,
         seeds: SeedHosts,
+        selection: Selection,
         owner: str,
         *,
         selective: bool,
     ) -> None:
         self._link, self._dispatcher, self._seeds, self._owner = link, dispatcher, seeds, owner
-        self._clock = dispatcher.clock
-        self._lease = crawl.LEASE(settings)
-        self._ttl = round(self._lease * 1000)
-        self._max_hosts = crawl.MAX_HOSTS(settings)
-        self._query_hosts = crawl.QUERY_HOSTS(settings)
-        self._query_delay = crawl.QUERY_DELAY(settings)
-        self._buffer_timeout = crawl.BUFFER_TIMEOUT(settings)
-        self.selection = Selection(crawl.FETCH_ONLY(settings))
+        self._config, self._clock = config, dispatcher.clock
+        self.selection = selection
         self._store_selects = selective
         self.owned: dict[str, HostQueue] = {}
         self.exhausted: dict[str, float] = {}
@@ -66,7 +59,7 @@ class LeaseManager:
         self.claim_at = 0.0
         self.claim_parked = True
         self.came_up_short = False
-        self.refill = Refill(settings, link, dispatcher, seeds, self.selection)
+        self.refill = Refill(config, link, dispatcher, seeds, self.selection)
         self._share, self._share_until = 0, 0.0
         self._wanted_by_peers: Collection[str] = ()
         self._yielded: dict[str, float] = {}
@@ -100,7 +93,7 @@ class LeaseManager:
         await self.renew([queue for queue in changed_queues if queue.lease and queue.pace.unsaved])
         for queue in changed_queues:
             self._forget_if_unused(queue)
-        if self._clock() < self.refill.queried_at + self._query_delay:
+        if self._clock() < self.refill.queried_at + self._config.query_delay:
             dispatcher.changed_queues |= changed_queues
             return
         claimed = await self._claim()
@@ -177,7 +170,7 @@ class LeaseManager:
             return
         leases = [snapshot for _, _, snapshot in held]
         began, lost = await self._link.call(
-            lambda store: (self._clock(), store.renew(leases, ttl=self._ttl))
+            lambda store: (self._clock(), store.renew(leases, ttl=self._config.lease_ms))
         )
         for queue, lease, _ in held:
             if queue.lease is not lease:
@@ -187,15 +180,19 @@ class LeaseManager:
                 self._disown(queue)
             else:
                 had_lapsed = not queue.holds_lease(self._clock())
-                queue.valid_until = began + self._lease * _SAFE_SHARE_OF_LEASE
+                queue.valid_until = began + self._config.lease * _SAFE_SHARE_OF_LEASE
                 if had_lapsed:
                     self._dispatcher.touch(queue)
 
     def _room(self, now: float) -> int:
-        most = min(self._max_hosts, self._share) if now < self._share_until else self._max_hosts
+        most = (
+            min(self._config.max_hosts, self._share)
+            if now < self._share_until
+            else self._config.max_hosts
+        )
         if not self._dispatcher.has_capacity:
-            most = min(most, self._query_hosts)
-        return min(self._query_hosts, most - len(self.owned))
+            most = min(most, self._config.query_hosts)
+        return min(self._config.query_hosts, most - len(self.owned))
 
     async def _claim(self) -> list[HostQueue]:
         now, dispatcher = self._clock(), self._dispatcher
@@ -209,14 +206,21 @@ class LeaseManager:
 
         def claim(store: Store) -> tuple[float, list[Lease], dict[str, int], dict[str, Host]]:
             began = self._clock()
-            leases = store.claim_hosts(self._owner, wanted, ttl=self._ttl) if wanted else []
+            leases = (
+                store.claim_hosts(self._owner, wanted, ttl=self._config.lease_ms) if wanted else []
+            )
             if room > 0:
                 leases += store.claim(
-                    self._owner, cutoff=cutoff, ttl=self._ttl, limit=room, parked=parked, skip=skip
+                    self._owner,
+                    cutoff=cutoff,
+                    ttl=self._config.lease_ms,
+                    limit=room,
+                    parked=parked,
+                    skip=skip,
                 )
             if leases:
                 self._seeds.refresh(store)
-            names = [lease.host for lease in leases] if dispatcher.budget else []
+            names = [lease.host for lease in leases] if self._config.host_budget else []
             used = {
                 name: sum(host.counts.values()) - host.counts.get(Status.DISCOVERED, 0)
                 for name, host in (store.hosts(names) if names else {}).items()
@@ -245,11 +249,11 @@ class LeaseManager:
         queue.drop_buffers()
         queue.lease, queue.admitted = lease, used
         queue.claimed_at = now = self._clock()
-        queue.valid_until = began + self._lease * _SAFE_SHARE_OF_LEASE
+        queue.valid_until = began + self._config.lease * _SAFE_SHARE_OF_LEASE
         queue.closing = queue.caught_up = queue.proven = queue.found_work = False
         queue.pace.parked = False
         queue.pace.restore(lease.state, self._offset(), now, blind=lease.taken_over)
-        if not self._dispatcher.budget or used < self._dispatcher.budget:
+        if not self._config.host_budget or used < self._config.host_budget:
             lease.state.pop("capped", None)
         if not self.selection.takes_host(lease.host):
             queue.drained = True
@@ -271,7 +275,7 @@ class LeaseManager:
             elif not any(visit.in_memory or visit.children for visit in queue.open.values()):
                 movable.append(queue)
                 queue.closing |= held_for > _TIME_SLICE and not self.came_up_short
-            if queue.rows and now - queue.read_at > self._buffer_timeout:
+            if queue.rows and now - queue.read_at > self._config.buffer_timeout:
                 dispatcher.stats.inc_value("stormlike/buffer/timed_out", len(queue.rows))
                 queue.drop_buffers()
             elif queue.drained and (queue.open or queue.rows) and now - queue.read_at > 2:

@@ -19,6 +19,8 @@ from scrapy_stormlike.utils.batching import batches
 
 INJECTED = "injected"
 """When the crawl was last given URLs from outside."""
+POLL = 0.25
+"""Seconds between looks at what other workers may have changed."""
 OF_THE_RUN = "run/"
 """Starts the names of values that go when the next run begins, or this one is replayed."""
 

@@ -7,6 +7,7 @@ import math
 from collections import deque
 from collections.abc import Awaitable, Callable, Collection
 
+from scrapy_stormlike.core.frontier.config import CrawlConfig
 from scrapy_stormlike.core.frontier.dispatch import Dispatcher
 from scrapy_stormlike.core.frontier.link import StoreLink
 from scrapy_stormlike.core.frontier.queues import HostQueue
@@ -14,8 +15,6 @@ from scrapy_stormlike.core.frontier.seeding import SeedHosts
 from scrapy_stormlike.core.policy.positions import QUEUED
 from scrapy_stormlike.core.policy.selection import Selection
 from scrapy_stormlike.model import UrlRecord
-from scrapy_stormlike.settings import crawl
-from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.stores.base import Store, Window
 
 logger = logging.getLogger(__name__)
@@ -27,16 +26,14 @@ _BUFFERED_SECONDS = 10.0
 class Refill:
     def __init__(
         self,
-        settings: Source,
+        config: CrawlConfig,
         link: StoreLink,
         dispatcher: Dispatcher,
         seeds: SeedHosts,
         selection: Selection,
     ) -> None:
         self._link, self._dispatcher, self._seeds = link, dispatcher, seeds
-        self._selection = selection
-        self._query_urls = crawl.QUERY_URLS(settings)
-        self._urls_per_host = crawl.QUERY_URLS_PER_HOST(settings)
+        self._config, self._selection = config, selection
         self.queried_at = -math.inf
         self.before_use: list[Callable[[], Awaitable[None]]] = []
         """Awaited between reading rows and handing them out."""
@@ -44,7 +41,7 @@ class Refill:
     def _windows(self, queue: HostQueue, hosts: int) -> list[tuple[deque[UrlRecord], Window]]:
         """The reads that would fill the queue's buffers."""
         schedule, delay = self._dispatcher.schedule, queue.pace.delay
-        most = min(self._urls_per_host, max(4, _BUFFERED_ROWS // hosts))
+        most = min(self._config.query_urls_per_host, max(4, _BUFFERED_ROWS // hosts))
         if delay:
             most = min(most, max(2, int(_BUFFERED_SECONDS / delay)))
         queue.batch = min(queue.batch, most)
@@ -66,7 +63,7 @@ class Refill:
         """Top up the buffers of `queues`. All the worker's `hosts` share one allowance."""
         dispatcher = self._dispatcher
         reads: list[tuple[HostQueue, int, int, list[tuple[deque[UrlRecord], Window]]]] = []
-        room = self._query_urls
+        room = self._config.query_urls
         for queue in dict.fromkeys(queues):
             if queue.lease is None or queue.closing or queue.drained:
                 continue

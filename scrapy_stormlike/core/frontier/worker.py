@@ -6,19 +6,22 @@ import asyncio
 import logging
 import math
 import time
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from scrapy_stormlike.core.frontier import awaited, joining, records
+from scrapy_stormlike.core.frontier.admission import Admission, host_budget
 from scrapy_stormlike.core.frontier.commits import Group, flush, outcome_of
+from scrapy_stormlike.core.frontier.config import CrawlConfig
 from scrapy_stormlike.core.frontier.dispatch import Dispatcher, Stats
 from scrapy_stormlike.core.frontier.joining import Entry
-from scrapy_stormlike.core.frontier.leases import POLL, LeaseManager
+from scrapy_stormlike.core.frontier.leases import LeaseManager
 from scrapy_stormlike.core.frontier.link import STOP_PATIENCE, StoreLink
-from scrapy_stormlike.core.frontier.records import Run, Worker
+from scrapy_stormlike.core.frontier.records import POLL, Run, Worker
 from scrapy_stormlike.core.frontier.report import stat_for
 from scrapy_stormlike.core.frontier.seeding import SeedHosts
 from scrapy_stormlike.core.frontier.seen import SeenCache
@@ -26,9 +29,10 @@ from scrapy_stormlike.core.frontier.solo import Solo
 from scrapy_stormlike.core.frontier.wakeup import Wakeup
 from scrapy_stormlike.core.policy.pacing import Pacer
 from scrapy_stormlike.core.policy.positions import QueuePositions
+from scrapy_stormlike.core.policy.selection import Selection
 from scrapy_stormlike.core.policy.transitions import Schedule, Transitions
 from scrapy_stormlike.errors import StormlikeError
-from scrapy_stormlike.settings import crawl, politeness
+from scrapy_stormlike.settings import crawl
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.stores.base import Store
 
@@ -40,11 +44,11 @@ _REST = 0.004
 _LONGEST_SEEN = 600.0
 
 
-class Frontier:
-    """Call `open` first, and `drain`, `release` and `leave` last."""
+class FrontierWorker(ABC):
+    """Joins a run, and keeps the commit, lease and heartbeat loops going."""
 
-    dispatcher: Dispatcher
-    lease_manager: LeaseManager
+    _dispatcher: Dispatcher
+    _leases: LeaseManager
 
     def __init__(
         self,
@@ -55,18 +59,20 @@ class Frontier:
         *,
         sinks: Collection[Callable[[], Any]],
         holders: Collection[str] = (),
+        admission: Iterable[Admission] = (),
         wake: Callable[[], None],
         abort: Callable[[], None],
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.clock, self._holders = clock, holders
-        self._settings, self._link, self._pacer, self._stats = settings, link, pacer, stats
-        self._sinks, self._wake, self._abort = sinks, wake, abort
-        self._continuous = crawl.CONTINUOUS(settings)
-        self._lease = crawl.LEASE(settings)
-        self._ttl = round(self._lease * 1000)
+        self.config, self._link, self._pacer = CrawlConfig.of(settings), link, pacer
+        self.stats, self._selection = stats, Selection(crawl.FETCH_ONLY(settings))
+        self._admission = list(admission)
+        if self.config.host_budget:
+            self._admission.append(host_budget(self.config.host_budget, stats.inc_value))
+        self._sinks, self.wake, self._abort = sinks, wake, abort
         self.transitions = Transitions(settings)
-        self.seen = SeenCache(crawl.SEEN_CACHE_SIZE(settings))
+        self.seen = SeenCache(self.config.seen_cache_size)
         self.seeds = SeedHosts()
         self.me = Worker.of_this_process()
         self.run = Run()
@@ -82,7 +88,7 @@ class Frontier:
         self._quiet = False
         self._stopping = self._left = self._lifo = False
         self._peer_busy_at = 0.0
-        self.opened_at = self._renewed_at = self._aged_at = self.clock()
+        self._renewed_at = self._aged_at = self.clock()
         self._heartbeat_wakeup = Wakeup()
         self._room = asyncio.Event()
         self._loops: dict[str, asyncio.Task[None]] = {}
@@ -100,13 +106,13 @@ class Frontier:
         positions = QueuePositions(run.generation, rows, lifo=self._lifo)
         peers = {peer.name for peer in self.peers}
         return Schedule(
-            run.number, run.started, self._continuous, positions, self.now, run.batch, peers
+            run.number, run.started, self.config.continuous, positions, self.now, run.batch, peers
         )
 
     async def _join(self, join: Callable[[Store, Worker, int], Entry | None]) -> Entry:
         while True:
             self.me.started = 0
-            entry = await self._link.call(lambda store: join(store, self.me, self._ttl))
+            entry = await self._link.call(lambda store: join(store, self.me, self.config.lease_ms))
             if entry is not None:
                 self.run, self.me.started = entry.run, entry.run.joined_at
                 await self._wait_for_solo_worker()
@@ -131,7 +137,7 @@ class Frontier:
         await asyncio.sleep(POLL)
 
     def _beat_in(self, store: Store) -> list[Worker]:
-        return records.beat(store, replace(self.me), self._ttl)
+        return records.beat(store, replace(self.me), self.config.lease_ms)
 
     async def open(
         self,
@@ -152,28 +158,38 @@ class Frontier:
         self._lifo, self._pacer.parks = lifo, not self.run.batch
         if self.run.batch and entry.how != "begin":
             self._pacer.blind_at = self.clock()
-        self.dispatcher = dispatcher = Dispatcher(
+        self._dispatcher = dispatcher = Dispatcher(
             self._pacer,
             self._schedule(rows),
-            self._stats,
-            self._wake,
-            budget=politeness.HOST_BUDGET(self._settings),
+            self.stats,
+            self.wake,
+            admission=self._admission,
             max_unstored=_MAX_UNSTORED_VISITS,
-            concurrent_requests=int(self._settings.get("CONCURRENT_REQUESTS") or 0) or math.inf,
+            concurrent_requests=self.config.concurrent_requests,
             clock=self.clock,
         )
-        self.lease_manager = LeaseManager(
-            self._settings, self._link, dispatcher, self.seeds, self.me.name, selective=selective
+        self._leases = LeaseManager(
+            self.config,
+            self._link,
+            dispatcher,
+            self.seeds,
+            self._selection,
+            self.me.name,
+            selective=selective,
         )
-        is_plain = not (self.lease_manager.selective or dispatcher.budget)
+        self._opened()
+        is_plain = not (self._leases.selective or self._admission)
         if solo and is_plain and self.run.solo == self.me.name:
-            self.solo = Solo(self._link, dispatcher, self.me.name, self._ttl)
+            self.solo = Solo(self._link, dispatcher, self.me.name, self.config.lease_ms)
             if entry.how == "replay":
                 await self.solo.recall_paces()
         self._start("commit", self._commit, dispatcher.commit_wakeup, _COMMIT_EVERY)
-        self._start("lease_manager", self._manage_leases, dispatcher.lease_wakeup, POLL)
-        self._start("beat", self._beat, self._heartbeat_wakeup, min(1.0, self._lease / 6))
+        self._start("leases", self._manage_leases, dispatcher.lease_wakeup, POLL)
+        self._start("beat", self._beat, self._heartbeat_wakeup, min(1.0, self.config.lease / 6))
         return entry
+
+    @abstractmethod
+    def _opened(self) -> None: ...
 
     def _start(
         self, name: str, step: Callable[[], Awaitable[None]], wakeup: Wakeup, period: float
@@ -207,21 +223,21 @@ class Frontier:
 
     def has_work(self) -> bool:
         """Whether anything is due or in flight, here or on another worker."""
-        dispatcher = self.dispatcher
+        dispatcher = self._dispatcher
         if self.solo is not None:
             return bool(dispatcher.starting or dispatcher.solo_visits)
         if dispatcher.is_busy():
             self._quiet = False
-        return self._continuous or not self._quiet
+        return self.config.continuous or not self._quiet
 
     async def wait_for_room(self) -> None:
-        while self.dispatcher.is_full() and not self.failed:
+        while self._dispatcher.is_full() and not self.failed:
             self._room.clear()
-            self.dispatcher.commit_wakeup.notify()
+            self._dispatcher.commit_wakeup.notify()
             await self._room.wait()
 
     async def _commit(self) -> None:
-        dispatcher, transitions = self.dispatcher, self.transitions
+        dispatcher, transitions = self._dispatcher, self.transitions
         if not dispatcher.group:
             return
         group = dispatcher.begin_commit()
@@ -234,7 +250,7 @@ class Frontier:
         if self._holders and not self.me.holding:
             self.me.holding = True
             await self.heartbeat()
-        schedule, owned = dispatcher.schedule, set(self.lease_manager.owned)
+        schedule, owned = dispatcher.schedule, set(self._leases.owned)
         holder = self.me.name if self.me.holding else ""
         group.outcomes = [
             (visit.row, outcome_of(visit, transitions, schedule, holder))
@@ -252,65 +268,65 @@ class Frontier:
         if group.held_elsewhere:
             self.seen.clear()  # If these come again, their worker may be dead by then.
         if dispatcher.end_commit():
-            self.lease_manager.claim_at = 0.0
-        if self.lease_manager.exhausted:
+            self._leases.claim_at = 0.0
+        if self._leases.exhausted:
             for row in (*group.added, *group.changed):
-                self.lease_manager.exhausted.pop(row.host, None)
+                self._leases.exhausted.pop(row.host, None)
         self.me.visits += sum(not visit.handed_back for visit in group.finished)
-        self._stats.inc_value("stormlike/store/commits")
-        self._stats.inc_value("stormlike/store/commit_ms", round(1000 * (self.clock() - began)))
-        self._stats.inc_value("stormlike/store/known", len(group.found) - len(group.added))
-        self._stats.inc_value("stormlike/seen/misses", len(group.found))
-        self._stats.inc_value("stormlike/status/DISCOVERED", len(group.added))
+        self.stats.inc_value("stormlike/store/commits")
+        self.stats.inc_value("stormlike/store/commit_ms", round(1000 * (self.clock() - began)))
+        self.stats.inc_value("stormlike/store/known", len(group.found) - len(group.added))
+        self.stats.inc_value("stormlike/seen/misses", len(group.found))
+        self.stats.inc_value("stormlike/status/DISCOVERED", len(group.added))
         self._quiet = False
         self._room.set()
         dispatcher.lease_wakeup.notify()
-        self._wake()
+        self.wake()
 
     def _count_visits(self, group: Group) -> None:
         visits = [t for t in group.finished if not t.handed_back and t.status is not None]
         counts = Counter(f"stormlike/status/{visit.status}" for visit in visits)
         counts.update(filter(None, map(stat_for, visits)))
         for name, count in counts.items():
-            self._stats.inc_value(name, count)
+            self.stats.inc_value(name, count)
 
     async def _manage_leases(self) -> None:
         if self.solo is not None:
-            if await self.solo.step(self.lease_manager):
+            if await self.solo.step(self._leases):
                 return
             self.solo = None
             self._heartbeat_wakeup.notify()
-        had_hosts = bool(self.lease_manager.owned)
-        await self.lease_manager.step()
-        if self.lease_manager.owned:
+        had_hosts = bool(self._leases.owned)
+        await self._leases.step()
+        if self._leases.owned:
             self._quiet = False
-        elif (had_hosts or self.me.busy) and not self.dispatcher.is_busy():
+        elif (had_hosts or self.me.busy) and not self._dispatcher.is_busy():
             self._heartbeat_wakeup.notify()
 
     def _is_idle(self) -> bool:
-        return not self.dispatcher.is_busy() and not self.lease_manager.owned
+        return not self._dispatcher.is_busy() and not self._leases.owned
 
     async def heartbeat(self) -> list[Worker]:
         """Store `me` as it is now, and return the live others."""
         return await self._link.call(self._beat_in)
 
     async def _beat(self) -> None:
-        lease_manager, me = self.lease_manager, self.me
-        if self.clock() - self._renewed_at >= self._lease / 3:
+        leases, me = self._leases, self.me
+        if self.clock() - self._renewed_at >= self.config.lease / 3:
             self._renewed_at = self.clock()
-            await lease_manager.renew(list(lease_manager.owned.values()))
+            await leases.renew(list(leases.owned.values()))
         me.busy, me.hosts, me.wants = (
-            self.dispatcher.is_busy(),
-            len(lease_manager.owned),
-            lease_manager.wanted(),
+            self._dispatcher.is_busy(),
+            len(leases.owned),
+            leases.wanted(),
         )
-        me.has_capacity = lease_manager.came_up_short and not lease_manager.selective
+        me.has_capacity = leases.came_up_short and not leases.selective
         skip, was_idle, is_solo = (
-            set(lease_manager.exhausted),
+            set(leases.exhausted),
             self._is_idle(),
             self.solo is not None,
         )
-        number, cutoff, visits = self.run.number, self.dispatcher.schedule.cutoff(), me.visits
+        number, cutoff, visits = self.run.number, self._dispatcher.schedule.cutoff(), me.visits
 
         def beat(store: Store) -> tuple[list[Worker], Run, bool]:
             store.check_format()
@@ -321,7 +337,7 @@ class Frontier:
             if run.solo == me.name and not is_solo:
                 records.change_run(store, lambda run: replace(run, solo=""))
             self.seeds.refresh(store)
-            pending = self._continuous or store.pending(cutoff, skip)
+            pending = self.config.continuous or store.pending(cutoff, skip)
             if was_idle and not pending and not any(peer.busy for peer in peers):
                 pending = awaited.recover(store, {me.name, *(peer.name for peer in peers)})
             return peers, run, pending
@@ -332,24 +348,24 @@ class Frontier:
             return
         if run.number > number:
             self.run = run
-            self.dispatcher.schedule = self._schedule(0)
+            self._dispatcher.schedule = self._schedule(0)
             self.seen.clear()
             pending = True
-        lease_manager.review(peers)
+        leases.review(peers)
         # Hosts that fail in turn must not keep a run going for ever.
-        lease_manager.claim_parked = pending or not lease_manager.came_up_short
+        leases.claim_parked = pending or not leases.came_up_short
         self._age_seen()
         self._report()
         peers_busy = self._are_busy(peers)
         self._quiet = was_idle and self._is_idle() and me.visits == visits
-        self._quiet &= lease_manager.came_up_short and not pending and not peers_busy
+        self._quiet &= leases.came_up_short and not pending and not peers_busy
         if self._quiet:
-            self._wake()
+            self.wake()
         elif was_idle and not peers:
             asyncio.get_running_loop().call_later(POLL, self._heartbeat_wakeup.notify)
 
     def _note_peers(self, peers: list[Worker]) -> None:
-        names, known = {peer.name for peer in peers}, self.dispatcher.schedule.peers
+        names, known = {peer.name for peer in peers}, self._dispatcher.schedule.peers
         if known - names:
             # What was dropped as a duplicate of a request in that worker's memory may come again.
             self.seen.clear()
@@ -364,7 +380,7 @@ class Frontier:
             self._peer_busy_at = self.clock()
             return True
         # What they added since we last looked may be ours to fetch.
-        exhausted = self.lease_manager.exhausted
+        exhausted = self._leases.exhausted
         outdated = [host for host, at in exhausted.items() if at < self._peer_busy_at]
         for host in outdated:
             del exhausted[host]
@@ -373,34 +389,34 @@ class Frontier:
     def _age_seen(self) -> None:
         """In a continuous run, a request that is yielded again an interval later must get by."""
         lifetime = min(_LONGEST_SEEN, self.transitions.intervals.default / 4)
-        if self._continuous and self.clock() - self._aged_at > lifetime:
+        if self.config.continuous and self.clock() - self._aged_at > lifetime:
             self._aged_at = self.clock()
             self.seen.age()
 
     def buffered(self) -> int:
-        queues = self.dispatcher.queues.values()
+        queues = self._dispatcher.queues.values()
         if self.solo is not None:
-            return self.dispatcher.solo_visits
+            return self._dispatcher.solo_visits
         return sum(len(queue.rows) + len(queue.recrawls) + len(queue.waiting) for queue in queues)
 
     def _report(self) -> None:
-        self._stats.set_value("stormlike/buffer/urls", self.buffered())
-        self._stats.set_value("stormlike/buffer/uncommitted", self.dispatcher.uncommitted())
-        self._stats.set_value("stormlike/buffer/seen", self.seen.size)
-        self._stats.set_value("stormlike/seen/hits", self.seen.hits)
-        self._stats.set_value("stormlike/buffer/hosts", len(self.lease_manager.owned))
-        self._stats.set_value("stormlike/buffer/in_flight", self.dispatcher.open_visits)
+        self.stats.set_value("stormlike/buffer/urls", self.buffered())
+        self.stats.set_value("stormlike/buffer/uncommitted", self._dispatcher.uncommitted())
+        self.stats.set_value("stormlike/buffer/seen", self.seen.size)
+        self.stats.set_value("stormlike/seen/hits", self.seen.hits)
+        self.stats.set_value("stormlike/buffer/hosts", len(self._leases.owned))
+        self.stats.set_value("stormlike/buffer/in_flight", self._dispatcher.open_visits)
 
     async def drain(self) -> None:
         """Hand back what waits and commit what is finished, while the sinks are still open."""
         self._link.lose_patience()
         self._stopping = True
-        dispatcher = self.dispatcher
+        dispatcher = self._dispatcher
         for wakeup in (dispatcher.commit_wakeup, dispatcher.lease_wakeup, self._heartbeat_wakeup):
             wakeup.notify()
 
         async def finish() -> None:
-            await asyncio.gather(self._loops["commit"], self._loops["lease_manager"])
+            await asyncio.gather(self._loops["commit"], self._loops["leases"])
             for queue in dispatcher.queues.values():
                 while queue.waiting:
                     dispatcher.hand_back(queue.waiting.pop())
@@ -415,7 +431,7 @@ class Frontier:
     async def release(self) -> None:
         """Give up the hosts."""
         try:
-            await self.lease_manager.release(list(self.lease_manager.owned.values()))
+            await self._leases.release(list(self._leases.owned.values()))
             if self.solo is not None:
                 await self.solo.release()
         except StormlikeError as error:
