@@ -17,8 +17,8 @@ from scrapy_stormlike.core.runtime import Runtime, note_cut, visit_of
 from scrapy_stormlike.core.seeds import find_sources, read_seeds, split_sources
 from scrapy_stormlike.document import Document, parse_response
 from scrapy_stormlike.errors import ConfigError, ParseError
-from scrapy_stormlike.extensions.filterchains import parse_filters
 from scrapy_stormlike.model import ReadyMade, flag
+from scrapy_stormlike.parsefilters.shared import parse_filters
 from scrapy_stormlike.scheduler.links import LinkFollower
 from scrapy_stormlike.utils.batching import batches
 

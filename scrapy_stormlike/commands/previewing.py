@@ -17,13 +17,14 @@ from scrapy_stormlike.core.runtime import METADATA_KEY, Runtime
 from scrapy_stormlike.document import Document, document_of, parse_response, set_language
 from scrapy_stormlike.downloadermiddlewares.addresses import AddressGuard
 from scrapy_stormlike.errors import StormlikeError
-from scrapy_stormlike.extensions.filterchains import parse_filters, url_filters
 from scrapy_stormlike.model import Outlink
+from scrapy_stormlike.parsefilters.shared import parse_filters
 from scrapy_stormlike.parsing import Page
 from scrapy_stormlike.pipelines.parsefilter import filter_document
 from scrapy_stormlike.settings.parsing import DETECT_LANGUAGE, LANGUAGE_THRESHOLD
 from scrapy_stormlike.urlfilters import Rejection
 from scrapy_stormlike.urlfilters.outlinks import Outlinks
+from scrapy_stormlike.urlfilters.shared import url_filters
 from scrapy_stormlike.utils.urls import redact
 
 

@@ -15,7 +15,6 @@ from scrapy_stormlike.commands.context import Context
 from scrapy_stormlike.commands.indexed import Documents, documents_of, open_documents
 from scrapy_stormlike.core.frontier.seeding import recall_secrets
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.extensions.filterchains import current_url_filters
 from scrapy_stormlike.model import UrlRecord
 from scrapy_stormlike.settings.indexing import INDEX_URL
 from scrapy_stormlike.sinks.indexers import brake
@@ -24,6 +23,7 @@ from scrapy_stormlike.sinks.indexers.receipts import Receipt
 from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.stores.base import Store
 from scrapy_stormlike.urlfilters import Rejection, UrlFilterChain
+from scrapy_stormlike.urlfilters.shared import current_url_filters
 from scrapy_stormlike.utils.batching import batches
 from scrapy_stormlike.utils.urls import redact
 from scrapy_stormlike.utils.wording import counted

@@ -24,10 +24,10 @@ from scrapy_stormlike.core.runtime import METADATA_KEY, Runtime
 from scrapy_stormlike.document import Document, parse_response
 from scrapy_stormlike.downloadermiddlewares.contentlimit import TRIMMED_KEY
 from scrapy_stormlike.errors import ParseError
-from scrapy_stormlike.extensions.filterchains import url_filters
 from scrapy_stormlike.model import Metadata
 from scrapy_stormlike.sinks.warc.reading import Entry, load
 from scrapy_stormlike.spider import StormSpider
+from scrapy_stormlike.urlfilters.shared import url_filters
 from scrapy_stormlike.utils.urls import redact, url_key
 from scrapy_stormlike.utils.urls.redaction import SECRETS
 

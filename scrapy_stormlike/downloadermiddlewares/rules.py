@@ -9,9 +9,9 @@ from scrapy.http.request import NO_CALLBACK
 
 from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.downloadermiddlewares.addresses import is_start
-from scrapy_stormlike.extensions.filterchains import url_filters
 from scrapy_stormlike.fetching.refusals import Refused
 from scrapy_stormlike.model import Visit
+from scrapy_stormlike.urlfilters.shared import url_filters
 
 if TYPE_CHECKING:
     from scrapy import Request

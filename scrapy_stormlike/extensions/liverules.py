@@ -11,10 +11,11 @@ from scrapy.exceptions import NotConfigured
 
 from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.errors import StormlikeError
-from scrapy_stormlike.extensions.filterchains import parse_filters, url_filters
 from scrapy_stormlike.filters import sources as rulesources
 from scrapy_stormlike.filters.base import RuleFile
+from scrapy_stormlike.parsefilters.shared import parse_filters
 from scrapy_stormlike.settings.declare import NEVER
+from scrapy_stormlike.urlfilters.shared import url_filters
 from scrapy_stormlike.utils.urls import redact
 
 if TYPE_CHECKING:

@@ -81,7 +81,7 @@ class Context:
 
     settings: Source
     _read_url: Callable[[str], str] | None = None
-    _robots: Callable[[], Callable[[str], bool | None]] | None = None
+    _robots: Callable[[str], bool | None] | None = None
     """Gives the function that tells whether cached robots.txt rules allow a URL."""
     _chain_file: str | None = None
     _rule_files: list[RuleFile[Any]] = field(default_factory=list)

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import json
+import logging
 import time
+from collections.abc import Iterable
 from contextlib import closing
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from scrapy_stormlike.errors import ConfigError, Unavailable
+from scrapy_stormlike.errors import ConfigError, StormlikeError, Unavailable
 from scrapy_stormlike.filters.base import RuleFile
 from scrapy_stormlike.settings import resources
 from scrapy_stormlike.settings.connections import SERVER_TIMEOUT
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.settings.filters import SEARCH_SCHEMES
 from scrapy_stormlike.utils.urls import redact
+
+logger = logging.getLogger(__name__)
 
 
 class NoSuchRules(ConfigError):
@@ -101,3 +105,15 @@ def _download(url: str, settings: Source) -> str:
     except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
         raise connection_failure(shown, error) from None
     return resources.decode(bytes(body), shown)
+
+
+def catch_up(files: Iterable[RuleFile[Any]], settings: Source, *, must: bool) -> None:
+    """Replace the local rules of StormCrawler's wrappers before the first URL meets them."""
+    for file in files:
+        if file.standing_in:
+            try:
+                reload(file, settings)
+            except StormlikeError as error:
+                if must:
+                    raise
+                logger.warning("The rules of %s apply for now. %s", redact(file.name), error)

@@ -11,7 +11,7 @@ from scrapy_stormlike._internals.items import send_item
 from scrapy_stormlike.core.runtime import Runtime, note_cut
 from scrapy_stormlike.document import Document, document_of
 from scrapy_stormlike.errors import ParseError
-from scrapy_stormlike.extensions.filterchains import parse_filters
+from scrapy_stormlike.parsefilters.shared import parse_filters
 from scrapy_stormlike.parsing import Page
 
 if TYPE_CHECKING:

@@ -12,11 +12,11 @@ from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.core.frontier.seeding import quick_queue_namer, seed_row
 from scrapy_stormlike.core.policy.metadata import given_through_redirect
 from scrapy_stormlike.core.runtime import Runtime
-from scrapy_stormlike.extensions.filterchains import url_filters
 from scrapy_stormlike.model import Metadata, Outlink, Status, UrlRecord
 from scrapy_stormlike.parsing import Page
 from scrapy_stormlike.settings.recrawl import FOLLOW_REDIRECTS
 from scrapy_stormlike.urlfilters.outlinks import Outlinks
+from scrapy_stormlike.urlfilters.shared import url_filters
 from scrapy_stormlike.utils.urls import redact, url_key
 
 logger = logging.getLogger(__name__)

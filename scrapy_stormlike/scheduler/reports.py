@@ -14,10 +14,9 @@ from scrapy.utils.conf import closest_scrapy_cfg
 
 from scrapy_stormlike.core.frontier.records import Profile, Run
 from scrapy_stormlike.core.identity import SQLITE, status_url
-from scrapy_stormlike.model import iso
+from scrapy_stormlike.model import ReadyMade, iso
 from scrapy_stormlike.settings.crawl import STATUS_URL
 from scrapy_stormlike.settings.declare import PREFIX
-from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.utils.urls import digest, host_of, redact
 from scrapy_stormlike.utils.wording import counted
 
@@ -59,7 +58,7 @@ def profile(spider: Spider, settings: BaseSettings) -> Profile:
         and not _stays_in_sight(settings, name)
     }
     recorded |= store_place(status_url(settings))
-    if not isinstance(spider, StormSpider):
+    if not isinstance(spider, ReadyMade):
         return Profile(spider.name, False, recorded)
     named = sorted({host_of(s) if "://" in s else Path(s).name for s in spider._sources})
     return Profile(spider.name, True, recorded, digest(*named) if named else "")

@@ -8,9 +8,9 @@ from scrapy.exceptions import NotConfigured
 from scrapy.spidermiddlewares.base import BaseSpiderMiddleware
 
 from scrapy_stormlike.core.runtime import Runtime, visit_of
-from scrapy_stormlike.extensions.filterchains import url_filters
 from scrapy_stormlike.settings.filters import URL_FILTERS
 from scrapy_stormlike.urlfilters import Rejection
+from scrapy_stormlike.urlfilters.shared import url_filters
 
 if TYPE_CHECKING:
     from scrapy import Request

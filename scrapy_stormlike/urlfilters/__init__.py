@@ -58,9 +58,9 @@ def load_chain(
     *,
     ready_made: bool,
     read_url: Callable[[str], str] | None = None,
-    robots: Callable[[], Callable[[str], bool | None]] | None = None,
+    robots: Callable[[str], bool | None] | None = None,
 ) -> UrlFilterChain:
-    """The configured chain. `filtering.current_url_filters` adds the rules that servers hold."""
+    """The configured chain. `shared.current_url_filters` adds the rules that servers hold."""
     context = Context(settings, read_url, robots)
     filters = _FAMILY.load(context, [ExtensionFilter, RepetitionFilter] if ready_made else [])
     return UrlFilterChain(filters, context._rule_files)

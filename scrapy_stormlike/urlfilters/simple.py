@@ -114,7 +114,7 @@ class RobotsFilter(URLFilter):
     same_host_only: bool = False
 
     def open(self, context: Context) -> None:
-        self._allows = context._robots() if context._robots else lambda url: None
+        self._allows = context._robots or (lambda url: None)
 
     def filter(self, url: str, source_url: str | None, source_metadata: Metadata) -> Verdict:
         if self.same_host_only and source_url and host_of(url) != host_of(source_url):

@@ -4,10 +4,10 @@ from contextlib import closing
 import pytest
 
 from scrapy_stormlike.errors import ConfigError, StormlikeError
-from scrapy_stormlike.extensions.filterchains import current_url_filters
 from scrapy_stormlike.filters import sources as rulesources
 from scrapy_stormlike.settings import resources
 from scrapy_stormlike.urlfilters import RegexFilter, RegexNormalizer
+from scrapy_stormlike.urlfilters.shared import current_url_filters
 from tests.support.web import Reply, redirect
 
 

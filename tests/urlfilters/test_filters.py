@@ -127,9 +127,9 @@ def test_metadata():
 
 def test_robots_lets_unknown_hosts_pass():
     verdicts = {f"{E}/tmp": False, f"{E}/a": True}
-    chain = load(java("robots.RobotsFilter"), robots=lambda: verdicts.get)
+    chain = load(java("robots.RobotsFilter"), robots=verdicts.get)
     assert kept(chain, "/tmp", "/a", "http://new.test/") == ["/a", "http://new.test/"]
-    chain = load(java("robots.RobotsFilter", limitToSameHost=True), robots=lambda: verdicts.get)
+    chain = load(java("robots.RobotsFilter", limitToSameHost=True), robots=verdicts.get)
     assert kept(chain, "/tmp", source="http://new.test/") == ["/tmp"]
 
 

@@ -15,7 +15,6 @@ from scrapy_stormlike.core.frontier.records import live_workers
 from scrapy_stormlike.core.frontier.seeding import SeedHosts, quick_queue_namer
 from scrapy_stormlike.core.limits import CUT_KEY
 from scrapy_stormlike.errors import ConfigError, StormlikeError
-from scrapy_stormlike.extensions.filterchains import current_url_filters
 from scrapy_stormlike.model import Outlink, Status, UrlRecord, first, flag, iso
 from scrapy_stormlike.settings.crawl import SCOPE
 from scrapy_stormlike.settings.indexing import INDEX_FILTER, INDEX_URL
@@ -26,6 +25,7 @@ from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.stores.base import Store
 from scrapy_stormlike.urlfilters import Rejection
 from scrapy_stormlike.urlfilters.outlinks import Outlinks
+from scrapy_stormlike.urlfilters.shared import current_url_filters
 from scrapy_stormlike.utils.urls import canonical, domain_of, host_of, normalize, redact, url_key
 from scrapy_stormlike.utils.urls.redaction import SECRETS
 

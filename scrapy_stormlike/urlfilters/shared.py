@@ -1,26 +1,21 @@
-"""A crawler's filter chains. Components share them through `Runtime.shared`."""
+"""A crawler's URL filters. Components share them through `Runtime.shared`."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from scrapy_stormlike import urlfilters
 from scrapy_stormlike.core import limits
 from scrapy_stormlike.core.runtime import Runtime
-from scrapy_stormlike.errors import StormlikeError
-from scrapy_stormlike.filters import sources as rulesources
-from scrapy_stormlike.filters.base import RuleFile
+from scrapy_stormlike.filters import sources
+from scrapy_stormlike.model import ReadyMade
 from scrapy_stormlike.settings.declare import Source
-from scrapy_stormlike.urlfilters import Rejection, RepetitionFilter, UrlFilterChain
+from scrapy_stormlike.urlfilters import Rejection, RepetitionFilter, UrlFilterChain, load_chain
 from scrapy_stormlike.utils.urls import redact
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
-
-    from scrapy_stormlike.parsefilters import ParseFilterChain
 
 logger = logging.getLogger(__name__)
 
@@ -29,57 +24,24 @@ _MAX_RULE_LENGTH = 80
 
 
 def url_filters(crawler: Crawler) -> UrlFilterChain:
-    def robots() -> Callable[[str], bool | None]:
-        from scrapy_stormlike.downloadermiddlewares.robotstxt import RobotsCache
-
-        return Runtime.of(crawler).shared(RobotsCache).cached_verdict
-
-    chain = urlfilters.load_chain(
+    runtime = Runtime.of(crawler)
+    chain = load_chain(
         crawler.settings,
-        ready_made=_ready_made(crawler),
-        read_url=partial(rulesources.read, settings=crawler.settings),
-        robots=robots,
+        ready_made=issubclass(crawler.spidercls, ReadyMade),
+        read_url=partial(sources.read, settings=crawler.settings),
+        robots=lambda url: runtime.robots_verdict(url),
     )
     chain.on_rejection = _RejectionCounter(crawler).count
-    _catch_up(chain.rule_files, crawler.settings, must=False)
-    return chain
-
-
-def parse_filters(crawler: Crawler) -> ParseFilterChain:
-    from scrapy_stormlike import parsefilters
-
-    read_url = partial(rulesources.read, settings=crawler.settings)
-    chain = parsefilters.load_chain(
-        crawler.settings, ready_made=_ready_made(crawler), read_url=read_url
-    )
-    _catch_up(chain.rule_files, crawler.settings, must=False)
+    sources.catch_up(chain.rule_files, crawler.settings, must=False)
     return chain
 
 
 def current_url_filters(settings: Source, *, ready_made: bool) -> UrlFilterChain:
     """The chain for a command. It raises rather than judge by rules that may be stale."""
-    read_url = partial(rulesources.read, settings=settings)
-    chain = urlfilters.load_chain(settings, ready_made=ready_made, read_url=read_url)
-    _catch_up(chain.rule_files, settings, must=True)
+    read_url = partial(sources.read, settings=settings)
+    chain = load_chain(settings, ready_made=ready_made, read_url=read_url)
+    sources.catch_up(chain.rule_files, settings, must=True)
     return chain
-
-
-def _catch_up(files: Iterable[RuleFile[Any]], settings: Source, *, must: bool) -> None:
-    """Replace the local rules of StormCrawler's wrappers before the first URL meets them."""
-    for file in files:
-        if file.standing_in:
-            try:
-                rulesources.reload(file, settings)
-            except StormlikeError as error:
-                if must:
-                    raise
-                logger.warning("The rules of %s apply for now. %s", redact(file.name), error)
-
-
-def _ready_made(crawler: Crawler) -> bool:
-    from scrapy_stormlike.spider import StormSpider
-
-    return issubclass(crawler.spidercls, StormSpider)
 
 
 class _RejectionCounter:
