@@ -22,7 +22,7 @@ from scrapy_stormlike.errors import StorageError
 from scrapy_stormlike.model import ReadyMade
 from scrapy_stormlike.sinks.feeds import files, formats
 from scrapy_stormlike.sinks.feeds.batches import Batch, Feed, numbered
-from scrapy_stormlike.sinks.feeds.keeper import Keeper
+from scrapy_stormlike.sinks.feeds.manager import FeedManager
 from scrapy_stormlike.sinks.feeds.plans import plan
 from scrapy_stormlike.sinks.feeds.writers import (
     Buffer,
@@ -54,14 +54,14 @@ class FeedGuard:
         self._runtime = runtime = Runtime.of(crawler)
         assert runtime.run is not None
         self._run = runtime.run
-        self._keeper = keeper = Keeper(crawler)
-        self._feeds, self._writers, self._writing = keeper.feeds, keeper.writers, keeper.writing
+        self._manager = manager = FeedManager(crawler)
+        self._feeds, self._writers, self._writing = manager.feeds, manager.writers, manager.writing
         self._failed: list[Batch] = []
         self._closing = asyncio.Event()
         self._tending: asyncio.Task[None] | None = None
         self._is_ending = False
         runtime.closers.append(self._close)
-        runtime.finishers.append(keeper.finish)
+        runtime.finishers.append(manager.finish)
         if exporter is None:
             return
         if isinstance(crawler.spider, ReadyMade):
@@ -73,7 +73,7 @@ class FeedGuard:
             if feed is not None:
                 self._feeds[uri] = feed
             if holds:
-                keeper.held.add(uri)
+                manager.held.add(uri)
                 runtime.holders.append(f"the feed {redact(uri)}")
         # Scrapy only logs a failed write, after which the page would count as done.
         crawler.signals.disconnect(exporter.item_scraped, signals.item_scraped)
@@ -83,7 +83,7 @@ class FeedGuard:
 
     async def _prepare(self) -> None:
         try:
-            await self._keeper.open()
+            await self._manager.open()
         except StorageError as error:
             self._fail(error)
         if self._run.continuous:
@@ -117,7 +117,7 @@ class FeedGuard:
         """Start the slot's exporter on a file of ours."""
         feed = self._feeds[slot.uri_template]
         with self._writing(slot.uri):
-            batch = feed.take_batch(self._keeper.worker, partial(self._name, feed, slot))
+            batch = feed.take_batch(self._manager.worker, partial(self._name, feed, slot))
             if feed.is_local:
                 files.check_writable(batch.path)
             writer = self._writer(batch)
@@ -143,18 +143,18 @@ class FeedGuard:
         uri = slot.uri
         if feed.is_batched and number != slot.batch_id:
             uri = batch_uri(self._exporter, slot, number)
-        if self._keeper.roster.machine > 1 and not (feed.is_local or feed.is_rolled):
-            uri = numbered(uri, self._keeper.roster.machine)
+        if self._manager.registry.machine > 1 and not (feed.is_local or feed.is_rolled):
+            uri = numbered(uri, self._manager.registry.machine)
         return uri
 
     def _writer(self, batch: Batch) -> Writer:
-        run, worker, holders = self._run, self._keeper.worker, self._runtime.holders
+        run, worker, holders = self._run, self._manager.worker, self._runtime.holders
         if batch.feed.is_direct:
             return DirectWriter(
                 batch,
                 worker,
                 holders,
-                self._keeper.roster,
+                self._manager.registry,
                 may_replay=run.may_replay or run.replays,
                 shares_header=run.mode == "incremental",
             )
@@ -191,8 +191,8 @@ class FeedGuard:
         except StorageError as error:
             self._fail(error)
         except OSError as error:
-            self._keeper.error = StorageError(f"a feed cannot be written: {error}")
-            self._fail(self._keeper.error)
+            self._manager.error = StorageError(f"a feed cannot be written: {error}")
+            self._fail(self._manager.error)
         except Exception as error:
             self._item_lost("feed", error)
             raise
@@ -200,15 +200,15 @@ class FeedGuard:
             self._adopt_slots()
 
     async def flush(self) -> None:
-        if self._keeper.error is not None:
-            raise self._keeper.error
+        if self._manager.error is not None:
+            raise self._manager.error
         if any(
             writer.buffer.size and writer.batch.feed.is_shared and not writer.has_written
             for writer in self._writers
             if isinstance(writer, DirectWriter)
         ):
             # Another machine may have joined since, and written to the same file.
-            await self._keeper.roster.update()
+            await self._manager.registry.update()
         for writer in self._writers:
             with self._writing(writer.batch.feed.uri):
                 writer.flush()
@@ -233,7 +233,7 @@ class FeedGuard:
             for batch in due:
                 uri = redact(batch.feed.uri)
                 try:
-                    await self._keeper.courier.deliver(batch)
+                    await self._manager.uploader.deliver(batch)
                 except Exception as error:
                     logger.warning("The feed %s waits in its spool: %s", uri, error)
                     continue
@@ -252,9 +252,9 @@ class FeedGuard:
         elif self._is_ending or not feed.is_deferred:
             if feed.is_shared:
                 with self._writing(feed.uri):
-                    self._keeper.drop_redone(feed)
+                    self._manager.drop_redone(feed)
             try:
-                await self._keeper.courier.deliver(batch)
+                await self._manager.uploader.deliver(batch)
             except Exception:
                 # Scrapy logs it. It stays in its spool, to be tried again on closing or sooner.
                 self._failed.append(batch)
@@ -267,6 +267,6 @@ class FeedGuard:
             if self._tending is not None:
                 await self._tending
             await self.flush()
-            await self._keeper.settle()
+            await self._manager.settle()
         finally:
-            self._keeper.close()
+            self._manager.close()

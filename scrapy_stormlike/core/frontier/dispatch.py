@@ -11,7 +11,7 @@ from typing import Protocol
 
 from scrapy_stormlike.core.frontier.admission import Admission
 from scrapy_stormlike.core.frontier.commits import Group
-from scrapy_stormlike.core.frontier.queues import HostQueue, ScheduledVisit, Turns
+from scrapy_stormlike.core.frontier.queues import HostQueue, ReadyQueues, ScheduledVisit
 from scrapy_stormlike.core.frontier.wakeup import Wakeup
 from scrapy_stormlike.core.policy.pacing import Pacer
 from scrapy_stormlike.core.policy.positions import LOWEST_PRIORITY
@@ -50,7 +50,7 @@ class Dispatcher:
         self.stats = stats
         self._admission = admission
         self.queues: dict[str, HostQueue] = {}
-        self.turns = Turns()
+        self.turns = ReadyQueues()
         self.group = Group()
         """What the next commit writes. `writing` is what the one under way does."""
         self.writing = Group()

@@ -130,7 +130,7 @@ class HostQueue:
         self.changes += 1
 
 
-class Turns:
+class ReadyQueues:
     """Queues in the order of their next turn."""
 
     def __init__(self) -> None:

@@ -1,4 +1,4 @@
-"""QueuePositions in a host's queue, written as negative due times.
+"""Positions in a host's queue, written as negative due times.
 
 One number then orders all of a host's rows, and every store needs one index only: this run's
 requests by priority and age, then what earlier runs left, then what the clock made due.

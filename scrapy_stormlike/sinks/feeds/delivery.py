@@ -19,7 +19,7 @@ from scrapy.utils.misc import build_from_crawler
 
 from scrapy_stormlike.sinks.feeds import files, ledger, spool
 from scrapy_stormlike.sinks.feeds.batches import Batch, numbered
-from scrapy_stormlike.sinks.feeds.roster import Roster
+from scrapy_stormlike.sinks.feeds.registry import FeedRegistry
 from scrapy_stormlike.sinks.feeds.writers import from_json
 
 
@@ -54,10 +54,12 @@ def _write(file: IO[bytes], writes: Iterable[bytes], options: dict[str, Any]) ->
         target.close()
 
 
-class Courier:
-    def __init__(self, crawler: Crawler, roster: Roster, is_idle: Callable[[Path], bool]) -> None:
+class BatchUploader:
+    def __init__(
+        self, crawler: Crawler, registry: FeedRegistry, is_idle: Callable[[Path], bool]
+    ) -> None:
         """`is_idle` tells whether nobody will write to a part of a spool any more."""
-        self._crawler, self._roster, self._is_idle = crawler, roster, is_idle
+        self._crawler, self._registry, self._is_idle = crawler, registry, is_idle
 
     async def deliver(self, batch: Batch) -> bool:
         """Store the batch, unless it is stored as it stands. Return whether there was a need."""
@@ -111,7 +113,7 @@ class Courier:
     ) -> None:
         feed = batch.feed
         if not batch.record.read().get("claimed"):
-            await self._roster.update()
+            await self._registry.update()
             with batch.record.edit() as record:
                 if feed.is_local:
                     record["uri"] = self._free_name(record["uri"])
@@ -125,7 +127,7 @@ class Courier:
 
     def _free_name(self, uri: str) -> str:
         names = chain([uri], (numbered(uri, number) for number in count(2)))
-        taken = self._roster.written_elsewhere
+        taken = self._registry.written_elsewhere
         return next(name for name in names if not taken(Path(FileFeedStorage(name).path)))
 
     async def _upload(self, batch: Batch, writes: Iterable[bytes]) -> None:

@@ -16,7 +16,7 @@ from scrapy.exporters import BaseItemExporter, CsvItemExporter, JsonItemExporter
 from scrapy_stormlike._internals.feeds import around_header
 from scrapy_stormlike.sinks.feeds import files, ledger, spool
 from scrapy_stormlike.sinks.feeds.batches import Batch
-from scrapy_stormlike.sinks.feeds.roster import Roster
+from scrapy_stormlike.sinks.feeds.registry import FeedRegistry
 
 logger = logging.getLogger(__name__)
 
@@ -163,7 +163,7 @@ class DirectWriter(Writer):
         batch: Batch,
         worker: str,
         holders: Collection[str],
-        roster: Roster,
+        registry: FeedRegistry,
         *,
         may_replay: bool,
         shares_header: bool,
@@ -171,7 +171,7 @@ class DirectWriter(Writer):
         super().__init__(batch, worker, holders)
         self.path = batch.path.absolute()
         self.has_written = False
-        self._roster, self._may_replay, self._shares_header = roster, may_replay, shares_header
+        self._registry, self._may_replay, self._shares_header = registry, may_replay, shares_header
         self._end = -1
 
     def begin(self, exporter: BaseItemExporter, tail: list[bytes]) -> None:
@@ -195,7 +195,7 @@ class DirectWriter(Writer):
         # Always in this order, as when the feed is rewound.
         with self.batch.feed.lock, files.locked(self.path) as file:
             with self.batch.record.edit() as record:
-                elsewhere = self._roster.written_elsewhere(self.path)
+                elsewhere = self._registry.written_elsewhere(self.path)
                 is_ours = record.get("claimed") or elsewhere
                 if self.batch.feed.options.get("overwrite") and not is_ours:
                     file.truncate(0)

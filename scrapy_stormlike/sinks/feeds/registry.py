@@ -14,7 +14,7 @@ from scrapy_stormlike.stores.base import Store
 _NAME = "feeds"
 
 
-class Roster:
+class FeedRegistry:
     def __init__(self, link: StoreLink, run_id: str) -> None:
         self._link, self._run_id = link, run_id
         self._data = self._blank()

@@ -18,9 +18,9 @@ from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.errors import StorageError
 from scrapy_stormlike.sinks.feeds import files
 from scrapy_stormlike.sinks.feeds.batches import Feed, without_userinfo
-from scrapy_stormlike.sinks.feeds.delivery import Courier, holding
+from scrapy_stormlike.sinks.feeds.delivery import BatchUploader, holding
 from scrapy_stormlike.sinks.feeds.plans import remember, remembered
-from scrapy_stormlike.sinks.feeds.roster import Roster
+from scrapy_stormlike.sinks.feeds.registry import FeedRegistry
 from scrapy_stormlike.sinks.feeds.writers import (
     Writer,
 )
@@ -33,7 +33,7 @@ def _tag(worker: str) -> str:
     return digest(worker)[:16]
 
 
-class Keeper:
+class FeedManager:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
         self._runtime = runtime = Runtime.of(crawler)
@@ -41,8 +41,8 @@ class Keeper:
         self._run, self.worker = runtime.run, _tag(runtime.worker)
         self._folder = runtime.run.folder / "feeds"
         self._alive = FileLock(self._folder / f"{self.worker}.alive")
-        self.roster = Roster(runtime.store, runtime.run.id)
-        self.courier = Courier(crawler, self.roster, self._is_idle)
+        self.registry = FeedRegistry(runtime.store, runtime.run.id)
+        self.uploader = BatchUploader(crawler, self.registry, self._is_idle)
         self.feeds: dict[str, Feed] = {}
         """This process's feeds, by their URI templates."""
         self.held: set[str] = set()
@@ -81,27 +81,27 @@ class Keeper:
         await self._sweep(shared=False)
 
     async def _enrol(self) -> None:
-        roster, path = self.roster, self._folder / "machine.json"
+        registry, path = self.registry, self._folder / "machine.json"
         async with holding(self._folder / "lock"):
-            await roster.update()
-            if self._run.replays and roster.machines and not path.exists():
+            await registry.update()
+            if self._run.replays and registry.machines and not path.exists():
                 logger.warning("The run's folder is gone. Feeds that it appended to repeat items.")
             if self._run.replays or not path.exists():
                 draft = path.with_suffix(".draft")
-                draft.write_text(json.dumps(await roster.enrol(alone=self._run.replays)))
+                draft.write_text(json.dumps(await registry.enrol(alone=self._run.replays)))
                 draft.replace(path)
-            roster.machine = json.loads(path.read_text())
-        if roster.machine > 1:
+            registry.machine = json.loads(path.read_text())
+        if registry.machine > 1:
             logger.info("Other machines have written part of this run's items to their own files.")
         spools = {
             f"{self.worker}/{feed.folder.name}": {
-                "machine": roster.machine,
+                "machine": registry.machine,
                 "where": f"{redact(without_userinfo(uri))} on {socket.gethostname()}",
             }
             for uri, feed in self.feeds.items()
             if not (feed.is_direct or uri in self.held or self._run.continuous)
         }
-        await roster.update(lambda data: data["unstored"].update(spools))
+        await registry.update(lambda data: data["unstored"].update(spools))
 
     def _is_alive(self, worker: str) -> bool:
         path = self._folder / f"{worker}.alive"
@@ -147,7 +147,7 @@ class Keeper:
                         continue
                     if feed.is_direct:
                         await asyncio.to_thread(files.sync, batch.path)
-                    elif (shared or "head" in record) and await self.courier.deliver(batch):
+                    elif (shared or "head" in record) and await self.uploader.deliver(batch):
                         logger.info("Stored the spooled feed %s", redact(batch.uri))
                     if self._run.continuous and not feed.is_shared:
                         batch.forget()
@@ -155,31 +155,31 @@ class Keeper:
         return swept
 
     async def settle(self, *, deferred: bool = False) -> None:
-        """Sweep, and strike the spools that are now stored from the roster."""
-        roster = self.roster
+        """Sweep, and strike the spools that are now stored from the registry."""
+        registry = self.registry
         if not self._folder.exists():
             return
-        await roster.update()
+        await registry.update()
         with suppress(FileNotFoundError):
-            roster.machine = json.loads((self._folder / "machine.json").read_text())
+            registry.machine = json.loads((self._folder / "machine.json").read_text())
         ended = [
             name
-            for name, spool in roster.unstored.items()
-            if spool["machine"] == roster.machine and not self._is_alive(name.split("/")[0])
+            for name, spool in registry.unstored.items()
+            if spool["machine"] == registry.machine and not self._is_alive(name.split("/")[0])
         ]
         swept = await self._sweep(shared=True, deferred=deferred)
         stored = [name for name in ended if name.split("/")[1] in swept]
-        await roster.update(lambda data: [data["unstored"].pop(name, None) for name in stored])
+        await registry.update(lambda data: [data["unstored"].pop(name, None) for name in stored])
 
     def close(self) -> None:
         self._alive.release()
 
     async def finish(self, is_complete: bool) -> None:
         await self.settle(deferred=True)
-        await self.roster.update()
+        await self.registry.update()
         left = {
             name: spool
-            for name, spool in self.roster.unstored.items()
+            for name, spool in self.registry.unstored.items()
             if (worker := name.split("/")[0]) not in self._redone() and not self._is_alive(worker)
         }
         if not left:
@@ -192,7 +192,7 @@ class Keeper:
             logger.error("Items are missing: %s.", problem)
             return
         told = {name: spool | {"told": True} for name, spool in left.items()}
-        await self.roster.update(lambda data: data["unstored"].update(told))
+        await self.registry.update(lambda data: data["unstored"].update(told))
         raise StorageError(
             f"{problem}. Start the crawl there with that feed to store them, "
             "or again here to end the run without them."
