@@ -33,5 +33,6 @@ def project(tmp_path):
 
 def pytest_itemcollected(item):
     # A module that imports `Project` builds its own, in a fixture that its tests share.
-    if "project" in item.fixturenames or hasattr(item.module, "Project"):
+    has_project = "project" in item.fixturenames or hasattr(item.module, "Project")
+    if has_project or item.path.parent.name in {"e2e", "differential"}:
         item.add_marker("crawls")

@@ -7,13 +7,14 @@ import json
 import logging
 from hashlib import blake2b
 from ipaddress import ip_address
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from scrapy import Request, signals
 from scrapy.http import Headers, HtmlResponse, JsonResponse, Response, TextResponse, XmlResponse
 from twisted.internet.ssl import Certificate
 
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.downloadermiddlewares.politeness import SLOT_KEYS
@@ -80,7 +81,7 @@ def _load(request: Request, data: bytes) -> Response:
     )
 
 
-class JournalMiddleware:
+class JournalMiddleware(Component):
     """Sits just before `PolitenessMiddleware`, so a hit skips the delay and nothing else."""
 
     def __init__(self, crawler: Crawler) -> None:
@@ -97,10 +98,6 @@ class JournalMiddleware:
             self._unarchived = [[], []]
             self._runtime.flushers.append(self._add_archived)
         crawler.signals.connect(self._close, signals.spider_closed)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     def _open(self) -> None:
         self._is_opened = True

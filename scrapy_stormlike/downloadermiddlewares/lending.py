@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
+
+from scrapy_stormlike.core.component import Component
 
 if TYPE_CHECKING:
     from scrapy import Request
@@ -12,15 +14,11 @@ if TYPE_CHECKING:
     from scrapy.http import Response
 
 
-class LendingMiddleware:
+class LendingMiddleware(Component):
     """Takes its headers back before a redirect, a retry, a callback or the store can copy them."""
 
     def __init__(self, crawler: Crawler) -> None:
         self._replaced: WeakKeyDictionary[Request, dict[str, list[bytes]]] = WeakKeyDictionary()
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     def _lend(self, request: Request, headers: Mapping[str, Any]) -> None:
         # A request that was sent back to wait for its host comes by again with the loan on it.

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import logging
 import time
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from scrapy.utils.response import response_status_message
 
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.core.policy.pacing import LONG_PAUSE, retry_after
 from scrapy_stormlike.core.runtime import Runtime, visit_of
@@ -30,17 +31,13 @@ _MOST_STRIKES_IN_BATCH = 6
 _CODES = frozenset({429, 503})
 
 
-class PauseMiddleware:
+class PauseMiddleware(Component):
     """Sits just before the retry middleware, and needs `PolitenessMiddleware` to hold the host."""
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
         self._politeness = Runtime.of(crawler).shared(Politeness)
         self._allowed = set(map(int, crawler.settings.getlist("HTTPERROR_ALLOWED_CODES")))
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     def process_response(self, request: Request, response: Response) -> Request | Response:
         pace, visit = self._politeness.pace_of(request), visit_of(request)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from scrapy.exceptions import NotConfigured
 
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.model import UrlRecord
 from scrapy_stormlike.pipelines.index_writer import IndexWriter
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from scrapy.crawler import Crawler
 
 
-class ReindexMiddleware:
+class ReindexMiddleware(Component):
     """Lets a request be conditional only if the index holds its page as it is now mapped."""
 
     def __init__(self, crawler: Crawler) -> None:
@@ -29,10 +30,6 @@ class ReindexMiddleware:
             raise NotConfigured
         self._layout = FieldMapping(crawler.settings).layout
         self._writer = Runtime.of(crawler).shared(IndexWriter)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     async def process_request(self, request: Request) -> None:
         visit = visit_of(request)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 import time
 from http import HTTPStatus
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from scrapy import signals
 from scrapy.exceptions import IgnoreRequest
 from scrapy.utils.httpobj import urlparse_cached
 
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.policy.credentials import looks_secret
 from scrapy_stormlike.core.policy.secrets import private_headers
 from scrapy_stormlike.core.runtime import METADATA_KEY, visit_of
@@ -30,7 +31,7 @@ _OF_A_RESPONSE = ("fetch.statusCode", "fetch.byteLength", "fetch.loadingTime", "
 _LIKE_OUR_KEYS = re.compile(r"\.|^_|^(set-header|depth)$", re.I)
 
 
-class ResponseMetadataMiddleware:
+class ResponseMetadataMiddleware(Component):
     """Belongs just below `HttpCompressionMiddleware`, to count decoded bytes."""
 
     def __init__(self, crawler: Crawler) -> None:
@@ -42,10 +43,6 @@ class ResponseMetadataMiddleware:
         crawler.signals.connect(self._headers_received, signals.headers_received)
         if self._store_heads or fetching.HEADER_METADATA(settings):
             crawler.signals.connect(self._downloaded, signals.response_downloaded)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     def process_request(self, request: Request) -> None:
         visit = visit_of(request)

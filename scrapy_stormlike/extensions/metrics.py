@@ -7,10 +7,11 @@ import logging
 import time
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from scrapy import signals
 
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.frontier.records import Worker
 from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.errors import StormlikeError
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-class Metrics:
+class Metrics(Component):
     """Under another scheduler, it still sends the stats to `STORMLIKE_METRICS_URL`."""
 
     def __init__(self, crawler: Crawler) -> None:
@@ -44,10 +45,6 @@ class Metrics:
         self._recording: asyncio.Task[None] | None = None
         crawler.signals.connect(self._open, signals.spider_opened)
         crawler.signals.connect(self._close, signals.spider_closed)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     async def _open(self) -> None:
         settings, runtime, monitor = self._crawler.settings, self._runtime, self._monitor

@@ -9,11 +9,12 @@ import logging
 import socket
 from contextlib import closing, suppress
 from http import HTTPStatus
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from scrapy import signals
 from scrapy.exceptions import NotConfigured
 
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.extensions.metrics_monitor import Monitor
@@ -29,7 +30,7 @@ _TEXT = "text/plain; charset=utf-8"
 _METRICS = "text/plain; version=0.0.4; charset=utf-8"
 
 
-class PrometheusExporter:
+class PrometheusExporter(Component):
     def __init__(self, crawler: Crawler) -> None:
         if (ports := PROMETHEUS_PORT(crawler.settings)) is None:
             raise NotConfigured(f"{PROMETHEUS_PORT.full_name} is not set")
@@ -38,10 +39,6 @@ class PrometheusExporter:
         self._server: asyncio.Server | None = None
         crawler.signals.connect(self._open, signals.spider_opened)
         crawler.signals.connect(self._close, signals.engine_stopped)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     async def _open(self) -> None:
         self._server = await asyncio.start_server(self._serve, sock=self._socket)

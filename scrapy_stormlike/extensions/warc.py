@@ -7,7 +7,6 @@ import logging
 from contextlib import suppress
 from html import escape
 from pathlib import Path
-from typing import Self
 from weakref import WeakKeyDictionary
 
 import scrapy
@@ -21,6 +20,7 @@ from scrapy.utils.defer import deferred_from_coro
 from scrapy_stormlike import __version__
 from scrapy_stormlike._internals.pausing import resume
 from scrapy_stormlike._internals.wire import Arrival, Wiretap
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.policy import secrets
 from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.downloadermiddlewares.addresses import is_start
@@ -47,7 +47,7 @@ _VALIDATORS = (b"ETag", b"Last-Modified")
 _SPECIFICATION = "https://iipc.github.io/warc-specifications/specifications/warc-format/warc-1.1/"
 
 
-class WarcWriter:
+class WarcWriter(Component):
     """It sees responses before any middleware does: still compressed, and redirects too."""
 
     def __init__(self, crawler: Crawler) -> None:
@@ -72,10 +72,6 @@ class WarcWriter:
         crawler.signals.connect(self._close, signals.engine_stopped)
         if CONDITIONAL_GET(settings):
             crawler.signals.connect(self._ask_in_full, signals.request_reached_downloader)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     async def _open(self) -> None:
         if not self._wiretap.install(self._crawler):

@@ -60,7 +60,7 @@ _JSOUP_FAMILY = replace(_FAMILY, setting=JSOUP_FILTERS, root_key="parse.JSoupFil
 def load_chain(
     settings: Source, *, ready_made: bool, read_url: Callable[[str], str] | None = None
 ) -> ParseFilterChain:
-    """The configured chain. `filtering.parse_filters` adds the rules that servers hold."""
+    """The configured chain. `filterchains.parse_filters` adds the rules that servers hold."""
     context = Context(settings, read_url)
     default = [DomainFilter, FormatFilter] if ready_made and not CONF(settings) else []
     filters = _FAMILY.load(context, default)

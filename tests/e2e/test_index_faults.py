@@ -127,7 +127,7 @@ def test_a_refused_page_has_its_cause_and_is_written_next_time(project, web, ser
 def test_a_worker_that_waits_for_the_index_stops_when_told(project, web, alone):
     site = site_of(web, 60)
     project.configure(
-        STORMLIKE_INDEX_URL=f"opensearch+http://user:secret@127.0.0.1:{free_port()}/docs",
+        STORMLIKE_INDEX_URL=f"opensearch+http://user:hunter2@127.0.0.1:{free_port()}/docs",
         STORMLIKE_INDEX_BULK_SIZE=2,
         **(ALONE if alone else {}),
     )
@@ -137,7 +137,7 @@ def test_a_worker_that_waits_for_the_index_stops_when_told(project, web, alone):
     crawl = project.start("crawl", *spider)
     wait_for(lambda: WAITING in crawl.log and site.hits)
     crawl.signal(15)
-    assert "secret" not in crawl.wait(code=None).log
+    assert "hunter2" not in crawl.wait(code=None).log
     assert "Traceback" not in crawl.log
     assert ("documents were not indexed" in crawl.log) == alone
 

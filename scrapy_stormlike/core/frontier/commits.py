@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
-import inspect
-import logging
-import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -15,13 +11,9 @@ from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.core.frontier.seeding import SeedHosts, name_queues
 from scrapy_stormlike.core.frontier.writes import overwrite, write_discoveries, write_outcomes
 from scrapy_stormlike.core.policy.transitions import Schedule, Transitions
-from scrapy_stormlike.errors import ConfigError, StorageError, Unavailable
+from scrapy_stormlike.core.sink import patiently
 from scrapy_stormlike.model import UrlRecord
 from scrapy_stormlike.stores.base import Store
-
-logger = logging.getLogger(__name__)
-
-_REMINDER = 30.0
 
 
 @dataclass
@@ -106,29 +98,4 @@ def outcome_of(
 async def flush(sinks: Collection[Callable[[], Any]], give_up: Callable[[], bool]) -> None:
     """Call each sink until it has succeeded."""
     for sink in sinks:
-        pause, reminded = 0.2, -_REMINDER
-        while True:
-            try:
-                if inspect.isawaitable(result := sink()):
-                    await result
-                break
-            except (StorageError, ConfigError):
-                raise
-            except Exception as error:
-                if give_up():
-                    raise Unavailable(f"{_name(sink)} failed: {error}") from error
-                # A sink that raises Unavailable has said so itself.
-                if not isinstance(error, Unavailable) and time.monotonic() - reminded > _REMINDER:
-                    reminded = time.monotonic()
-                    logger.warning(
-                        "%s failed, so the crawl waits and tries again: %s",
-                        _name(sink),
-                        error,
-                        exc_info=True,
-                    )
-                await asyncio.sleep(pause)
-                pause = min(2 * pause, 5.0)
-
-
-def _name(sink: Callable[[], Any]) -> str:
-    return str(getattr(sink, "__qualname__", sink))
+        await patiently(sink, give_up)
