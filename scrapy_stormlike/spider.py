@@ -12,14 +12,18 @@ from scrapy.spidermiddlewares.httperror import HttpError
 from scrapy.utils.misc import load_object
 
 from scrapy_stormlike._internals.startup import explaining_failure
-from scrapy_stormlike.core.limits import SHELL_CUT
+from scrapy_stormlike.core.limits import NO_BROWSER_CUT, SHELL_CUT
 from scrapy_stormlike.core.runtime import Runtime, note_cut, visit_of
 from scrapy_stormlike.core.seeds import find_sources, read_seeds, split_sources
 from scrapy_stormlike.document import Document, parse_response
+from scrapy_stormlike.downloadermiddlewares.browser import render
 from scrapy_stormlike.errors import ConfigError, ParseError
-from scrapy_stormlike.model import ReadyMade, flag
+from scrapy_stormlike.model import ReadyMade, first, flag
 from scrapy_stormlike.parsefilters.shared import parse_filters
+from scrapy_stormlike.scheduler import outcomes
 from scrapy_stormlike.scheduler.links import LinkFollower
+from scrapy_stormlike.settings.browser import BROWSER_SHELLS
+from scrapy_stormlike.sinks.indexers.changes import VALIDATORS
 from scrapy_stormlike.utils.batching import batches
 
 if TYPE_CHECKING:
@@ -102,7 +106,11 @@ class StormSpider(Spider, ReadyMade):
                 page.metadata["isSitemap"] = ["true"]
                 raise ParseError("sitemap parsing", f"it is {page.content_type}, and lists no URLs")
             if page.is_shell and not {"rendered", "playwright"} & {*response.flags}:
-                self._meet_shell(response)
+                if (shown := await self._meet_shell(response)) is None:
+                    return
+                if shown is not response:
+                    document = await parse_response(shown, self.crawler)
+                    page = visit.page
             if page.kind in {"sitemap", "feed"} or visit.failing_cut:
                 # There is no document, but the filters may find links.
                 Runtime.of(self.crawler).shared(parse_filters).apply(page)
@@ -127,12 +135,28 @@ class StormSpider(Spider, ReadyMade):
         runtime = Runtime.of(self.crawler)
         return runtime.frontier is not None and runtime.shared(LinkFollower).is_outside(url)
 
-    def _meet_shell(self, response: Response) -> None:
-        """A page that only a browser can read was fetched without one, so it fails."""
-        assert response.request is not None
-        visit = visit_of(response.request)
-        if not flag(visit.metadata, "robots.noIndex"):
-            note_cut(self.crawler, visit, SHELL_CUT)
+    async def _meet_shell(self, response: Response) -> Response | None:
+        """Render a page that only a browser can read, or else fail it. None if no page is left."""
+        request = response.request
+        assert request is not None
+        visit = visit_of(request)
+        is_refused = first(visit.metadata, "browser") and not flag(visit.metadata, "browser")
+        if is_refused or not BROWSER_SHELLS(self.settings):
+            if not flag(visit.metadata, "robots.noIndex"):
+                is_wanted = BROWSER_SHELLS.full_name in self.settings
+                note_cut(self.crawler, visit, NO_BROWSER_CUT if is_wanted else SHELL_CUT)
+            return response
+        # The same shell may show something new next time, so a 304 must not vouch for it.
+        visit.private.pop(VALIDATORS, None)
+        visit.page = None
+        try:
+            rendered = await render(self.crawler, request, response)
+        except Exception as error:
+            outcomes.note_exception(visit, error)
+            return None
+        visit.status = None
+        outcomes.note_response(visit, rendered)
+        return rendered.replace(request=request) if rendered.status < 300 else None
 
     def _note_failure(self, failure: Failure) -> None:
         """A failed fetch is recorded with its URL's status, so it needs no traceback."""

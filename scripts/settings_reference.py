@@ -1,6 +1,7 @@
 """Print docs/settings.md from the declarations."""
 
 from scrapy_stormlike.settings import by_topic, declared
+from scrapy_stormlike.settings.presets import PRESETS
 
 INTRODUCTION = """\
 # Settings
@@ -60,6 +61,10 @@ def reference():
                 default += f"; `{setting.storm_default!r}` for `StormSpider`"
             cells = [f"`{setting.full_name}`", setting.kind.name, default, setting.meaning]
             lines.append("| " + " | ".join(map(cell, cells)) + " |")
+    lines += ["", "## Presets", "", "| `STORMLIKE_PRESET` | Defaults |", "|---|---|"]
+    for name, defaults in PRESETS.items():
+        listed = ", ".join(f"`{setting} = {value!r}`" for setting, value in defaults.items())
+        lines.append(f"| `{name}` | {listed} |")
     return "\n".join(lines) + "\n"
 
 

@@ -16,7 +16,8 @@ from scrapy_stormlike.addon import scheduling
 from scrapy_stormlike.addon.wiring import suggest
 from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.settings.crawl import CONF, CRAWL
+from scrapy_stormlike.settings.crawl import CONF, CRAWL, PRESET
+from scrapy_stormlike.settings.presets import PRESETS
 from scrapy_stormlike.spider import StormSpider
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from scrapy.crawler import Crawler
     from scrapy.settings import BaseSettings
 
-_FETCHING = ("scheduling", "fetching", "parsing", "filtering", "browser")
+_FETCHING = ("scheduling", "fetching", "parsing", "filtering", "finding", "browser")
 _KEEPING = ("indexing", "archiving", "monitoring", "feeders")
 
 
@@ -37,6 +38,9 @@ def configure(
     if CONF(settings):
         import_module(f"{__name__}.conf").install(settings, ready_made)
         declarations.check(settings, list(settings))
+    if preset := PRESET(settings):
+        for name, value in PRESETS[preset].items():
+            suggest(settings, name, value)
     if ready_made:
         for name, setting in declarations.declared().items():
             if setting.storm_default is not None:

@@ -1,13 +1,31 @@
 """Wiring of browser rendering."""
 
+import shutil
+from importlib.util import find_spec
+
 from scrapy.settings import BaseSettings
 
 from scrapy_stormlike.addon.wiring import add_component
-from scrapy_stormlike.settings.browser import is_on
+from scrapy_stormlike.fetching.browser import PROGRAMS
+from scrapy_stormlike.settings import browser
 
 _MIDDLEWARE = "scrapy_stormlike.downloadermiddlewares.browser.BrowserMiddleware"
 
 
 def install(settings: BaseSettings, ready_made: bool) -> None:
-    if is_on(settings):
+    if browser.is_on(settings):
         add_component(settings, "DOWNLOADER_MIDDLEWARES", _MIDDLEWARE, 585)
+    if browser.BROWSER_SHELLS(settings) and not _may_render(settings):
+        # Shells that fail for this are tried again once the value differs.
+        name = browser.BROWSER_SHELLS.full_name
+        settings.set(name, False, settings.getpriority(name) or 0)
+
+
+def _may_render(settings: BaseSettings) -> bool:
+    if browser.BROWSER(settings) is False or not find_spec("scrapy_playwright"):
+        return False
+    if browser.BROWSER_CDP_URLS(settings) or browser.BROWSER_PLAYWRIGHT_URLS(settings):
+        return True
+    options = settings.getdict("PLAYWRIGHT_LAUNCH_OPTIONS")
+    given = browser.BROWSER_PATH(settings) or options.get("executable_path")
+    return any(map(shutil.which, [given] if given else PROGRAMS))

@@ -11,15 +11,18 @@ from scrapy.settings import Settings
 
 from scrapy_stormlike.addon.wiring import set_by_user
 from scrapy_stormlike.api.overview import overview
-from scrapy_stormlike.commands.context import READY_MADE_NAME, Context
+from scrapy_stormlike.commands.context import READY_MADE_NAME, Context, on_command_line
 from scrapy_stormlike.commands.progress import Progress, summary_lines
 from scrapy_stormlike.commands.workers import is_worker, stop_with_supervisor, supervise
 from scrapy_stormlike.core.identity import status_url
 from scrapy_stormlike.core.seeds import find_sources, read_seeds
 from scrapy_stormlike.errors import ConfigError, StormlikeError
 from scrapy_stormlike.scheduler.ending import FAILED
-from scrapy_stormlike.settings.crawl import CONTINUOUS, CRAWL
+from scrapy_stormlike.settings.archiving import WARC_DIR
+from scrapy_stormlike.settings.crawl import CONTINUOUS, CRAWL, PRESET, SCOPE
 from scrapy_stormlike.settings.indexing import INDEX_URL
+from scrapy_stormlike.settings.login import LOGIN
+from scrapy_stormlike.settings.scope import EXCLUDE, INCLUDE
 from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.stores import open_store
 
@@ -33,6 +36,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "seeds", nargs="*", metavar="SEED", help="a URL, a file or glob of seed lines, or -"
     )
     parser.add_argument("--workers", type=int, default=1, metavar="N", help="run N processes")
+    for name, meaning in ("include", "follow only links"), ("exclude", "follow no links"):
+        parser.add_argument(
+            f"--{name}",
+            action="append",
+            metavar="GLOB",
+            help=f"{meaning} that match, such as '/docs/*'; repeatable, and the crawl keeps it",
+        )
+    parser.add_argument("--archive", metavar="DIR", help="keep WARC files in DIR, from now on")
 
 
 def _settings(context: Context, crawl: str) -> Settings:
@@ -45,6 +56,37 @@ def _settings(context: Context, crawl: str) -> Settings:
     if context.settings_for(ReadyMade).get(INDEX_URL.full_name) is None:
         settings.set(INDEX_URL.full_name, _usual_index(context.about(crawl)), "command")
     return settings
+
+
+def _apply_options(settings: Settings, args: argparse.Namespace) -> None:
+    for setting, globs in (INCLUDE, args.include), (EXCLUDE, args.exclude):
+        if globs is not None:
+            settings.set(setting.full_name, globs, "cmdline")
+    if args.archive is not None:
+        if not args.archive:
+            raise ConfigError("--archive needs the name of a folder.")
+        settings.set(WARC_DIR.full_name, args.archive, "cmdline")
+        if not on_command_line(settings, PRESET.full_name):
+            settings.set(PRESET.full_name, "archive", "cmdline")
+
+
+def _carry_on(settings: Settings, context: Context) -> None:
+    """Fill the gaps with what the crawl was last told. Only a new crawl is given a preset."""
+    profile = context.profile
+    recorded = profile.settings if profile.spider else {PRESET.full_name: "search"}
+    for name in (setting.full_name for setting in (PRESET, INCLUDE, EXCLUDE)):
+        if name in recorded:
+            settings.set(name, recorded[name], "command")
+    if SCOPE(recorded) == "path":
+        settings.set(SCOPE.full_name, "path", "command")
+    if PRESET(settings) == "archive" and (folder := WARC_DIR(recorded)):
+        # Above the preset's own folder.
+        settings.set(WARC_DIR.full_name, folder, "addon")
+    if profile.logs_in and settings.get(LOGIN.full_name) is None:
+        raise ConfigError(
+            f"This crawl logs in, and passwords are not stored. Give {LOGIN.full_name} again, or "
+            "set it empty to go on logged out."
+        )
 
 
 def _usual_index(context: Context) -> str:
@@ -66,6 +108,8 @@ def run(context: Context, args: argparse.Namespace) -> None:
         raise ConfigError(f"--workers {args.workers} is not valid. Use 1 or more.")
     crawl = context.asked_crawl or context.ready_made_crawl
     settings = _settings(context, crawl)
+    _apply_options(settings, args)
+    _carry_on(settings, context.about(crawl))
     sources = find_sources(args.seeds, settings)
     final = context.settings_for(ReadyMade)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import argparse
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from functools import partial
@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from scrapy_stormlike.commands.context import Context
 from scrapy_stormlike.commands.indexed import Documents, documents_of, open_documents
-from scrapy_stormlike.core.frontier.seeding import recall_secrets
+from scrapy_stormlike.core.frontier.seeding import SeedHosts
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.model import UrlRecord
 from scrapy_stormlike.settings.indexing import INDEX_URL
@@ -23,10 +23,13 @@ from scrapy_stormlike.sinks.indexers.receipts import Receipt
 from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.stores.base import Store
 from scrapy_stormlike.urlfilters import Rejection, UrlFilterChain
+from scrapy_stormlike.urlfilters.scope import Section
 from scrapy_stormlike.urlfilters.shared import current_url_filters
 from scrapy_stormlike.utils.batching import batches
 from scrapy_stormlike.utils.urls import redact
 from scrapy_stormlike.utils.wording import counted
+
+_Judge = Callable[[UrlRecord], Rejection | None]
 
 _BATCH = 500
 
@@ -74,14 +77,17 @@ def run(context: Context, args: argparse.Namespace) -> None:
     report = _Report(args.apply)
     with ExitStack() as stack:
         store = stack.enter_context(context.open_store() if args.apply else context.read_store())
-        recall_secrets(store)
+        seeds = SeedHosts()
+        seeds.refresh(store)
         find = partial(_held, store, host)
         if not args.held:
             ready_made = issubclass(context.spider, StormSpider)
             chain = current_url_filters(context.settings, ready_made=ready_made)
+            section = Section(context.settings if ready_made else {}, seeds)
+            judge = partial(_rejection, chain, section)
             if not host:
-                _check_rules(chain, store)
-            find = partial(_rejected, chain, store, host)
+                _check_rules(judge, store)
+            find = partial(_rejected, judge, store, host)
         index, strays = None, {}
         if args.apply:
             context.require_stopped()
@@ -107,17 +113,18 @@ def run(context: Context, args: argparse.Namespace) -> None:
     context.report(asdict(report), lambda: _lines(report, held=args.held, batch=context.is_batch()))
 
 
-def _rejection(chain: UrlFilterChain, row: UrlRecord) -> Rejection | None:
-    rejection = chain.check_stored(row.url, row.metadata)
+def _rejection(chain: UrlFilterChain, section: Section, row: UrlRecord) -> Rejection | None:
+    url, metadata = row.url, row.metadata
+    rejection = section.check_stored(url, metadata) or chain.check_stored(url, metadata)
     # A filter that broke on a URL has not judged it.
     return None if rejection is None or rejection.failed else rejection
 
 
-def _check_rules(chain: UrlFilterChain, store: Store) -> None:
+def _check_rules(judge: _Judge, store: Store) -> None:
     """Rules that leave nothing of a crawl were mistyped, or written for another."""
     rejection = None
     for row in store.scan():
-        if (found := _rejection(chain, row)) is None:
+        if (found := judge(row)) is None:
             return
         rejection = rejection if row.private.get("seed") else found
     if rejection is not None:
@@ -127,9 +134,9 @@ def _check_rules(chain: UrlFilterChain, store: Store) -> None:
         )
 
 
-def _rejected(chain: UrlFilterChain, store: Store, host: str | None) -> Iterator[_Target]:
+def _rejected(judge: _Judge, store: Store, host: str | None) -> Iterator[_Target]:
     for row in store.scan(host=host):
-        if not row.private.get("seed") and (rejection := _rejection(chain, row)):
+        if not row.private.get("seed") and (rejection := judge(row)):
             yield _Target(row, str(rejection), documents_of(row))
 
 

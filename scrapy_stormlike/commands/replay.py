@@ -28,6 +28,7 @@ _SUFFIXES = (".warc", ".warc.gz", ".arc", ".arc.gz")
 _SKIPPED = {
     "not_pages": "redirects, missing pages and other non-pages",
     "filtered": "rejected by the URL filters",
+    "noindex": "marked noindex",
     "dropped": "dropped by a parse filter or pipeline",
     "failed": "failed",
     "refused": "refused by the index",

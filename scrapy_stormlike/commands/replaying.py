@@ -25,6 +25,7 @@ from scrapy_stormlike.document import Document, parse_response
 from scrapy_stormlike.downloadermiddlewares.contentlimit import TRIMMED_KEY
 from scrapy_stormlike.errors import ParseError
 from scrapy_stormlike.model import Metadata
+from scrapy_stormlike.pipelines.noindex import NoIndex
 from scrapy_stormlike.sinks.warc.reading import Entry, load
 from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.urlfilters.shared import url_filters
@@ -174,8 +175,8 @@ class ReplaySpider(StormSpider):
     def _scraped(self) -> None:
         self.counts["documents"] += 1
 
-    def _dropped(self) -> None:
-        self.counts["dropped"] += 1
+    def _dropped(self, exception: Exception) -> None:
+        self.counts["noindex" if isinstance(exception, NoIndex) else "dropped"] += 1
 
     def _failed(self) -> None:
         self.counts["failed"] += 1

@@ -25,14 +25,18 @@ DAMAGE = "damaged file"
 NO_READER = "reader not installed"
 
 SHELL_CUT = Cut(
-    "needs JavaScript: install scrapy-stormlike[browser] and set STORMLIKE_BROWSER_URLS",
+    "needs JavaScript: install scrapy-stormlike[browser] and set STORMLIKE_BROWSER_SHELLS",
     "it is empty until its scripts have run",
+)
+NO_BROWSER_CUT = SHELL_CUT._replace(
+    cause="needs JavaScript: install scrapy-stormlike[browser] and Chromium"
 )
 
 CUT_KEY = "cut"
 """In `UrlRecord.private`: under which `limits` the page was last cut, and `why`."""
 
 _SETTINGS: tuple[Setting[Any], ...] = (
+    browser.BROWSER_SHELLS,
     browser.BROWSER_TIMEOUT,
     browser.BROWSER_URLS,
     browser.BROWSER_WAIT_UNTIL,

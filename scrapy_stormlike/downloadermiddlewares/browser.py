@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
@@ -12,11 +12,34 @@ from scrapy.exceptions import NotConfigured
 from scrapy.http import HtmlResponse, Response
 from scrapy.http.request import NO_CALLBACK
 
-from scrapy_stormlike.core.runtime import visit_of
+from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.fetching.browser import page_rendered
 from scrapy_stormlike.model import first, flag, to_metadata
 from scrapy_stormlike.settings import browser as declared
+
+if TYPE_CHECKING:
+    from scrapy_stormlike.fetching.browser.rendering import Renderer
+
+
+def _renderer(crawler: Crawler) -> Renderer:
+    try:
+        from scrapy_stormlike.fetching.browser.rendering import Renderer
+    except ModuleNotFoundError as error:
+        raise ConfigError(
+            f"Rendering needs {error.name}. Install it: pip install 'scrapy-stormlike[browser]'"
+        ) from None
+    renderer = Renderer(crawler)
+    crawler.signals.connect(renderer.close, signals.engine_stopped)
+    return renderer
+
+
+async def render(crawler: Crawler, request: Request, response: Response) -> Response:
+    renderer = Runtime.of(crawler).shared(_renderer)
+    result = await renderer.render(request, response, visit_of(request).metadata)
+    renderer.stats.inc_value("stormlike/browser/pages")
+    crawler.signals.send_catch_log(page_rendered, url=request.url, response=result)
+    return result
 
 
 class BrowserMiddleware:
@@ -25,20 +48,13 @@ class BrowserMiddleware:
     def __init__(self, crawler: Crawler) -> None:
         if not declared.is_on(crawler.settings):
             raise NotConfigured
-        try:
-            from scrapy_stormlike.fetching.browser.rendering import Renderer
-        except ModuleNotFoundError as error:
-            raise ConfigError(
-                f"Rendering needs {error.name}. Install it: pip install 'scrapy-stormlike[browser]'"
-            ) from None
+        Runtime.of(crawler).shared(_renderer)  # What it lacks must stop the start.
         self._crawler = crawler
         self._patterns = declared.BROWSER_URLS(crawler.settings)
         self._wanted = to_metadata(declared.BROWSER_METADATA(crawler.settings))
-        self._renderer = Renderer(crawler)
         self._redirects: RedirectMiddleware | None = None
         with suppress(NotConfigured):
             self._redirects = RedirectMiddleware.from_crawler(crawler)
-        crawler.signals.connect(self._renderer.close, signals.engine_stopped)
         crawler.signals.connect(self._ask_in_full, signals.request_reached_downloader)
 
     @classmethod
@@ -49,9 +65,7 @@ class BrowserMiddleware:
         is_page = response.status == 200 and isinstance(response, HtmlResponse) and response.body
         if not is_page or "playwright" in response.flags or not self._is_chosen(request):
             return response
-        result = await self._renderer.render(request, response, visit_of(request).metadata)
-        self._renderer.stats.inc_value("stormlike/browser/pages")
-        self._crawler.signals.send_catch_log(page_rendered, url=request.url, response=result)
+        result = await render(self._crawler, request, response)
         # Scrapy's own redirect middleware saw this response before the browser did.
         return self._redirects.process_response(request, result) if self._redirects else result
 

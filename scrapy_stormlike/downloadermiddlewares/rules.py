@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
-from scrapy.exceptions import NotConfigured
 from scrapy.http.request import NO_CALLBACK
 
 from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.downloadermiddlewares.addresses import is_start
 from scrapy_stormlike.fetching.refusals import Refused
-from scrapy_stormlike.model import Visit
+from scrapy_stormlike.model import ReadyMade, Visit
+from scrapy_stormlike.urlfilters.scope import Section
 from scrapy_stormlike.urlfilters.shared import url_filters
 
 if TYPE_CHECKING:
@@ -21,18 +22,27 @@ if TYPE_CHECKING:
 class RulesMiddleware:
     def __init__(self, crawler: Crawler) -> None:
         self._chain = Runtime.of(crawler).shared(url_filters)
-        if not any(each.checks_stored for each in self._chain.filters):
-            raise NotConfigured
+        self._crawler = crawler
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
         return cls(crawler)
 
+    @cached_property
+    def _section(self) -> Section | None:
+        frontier = Runtime.of(self._crawler).frontier
+        if frontier is None or not isinstance(self._crawler.spider, ReadyMade):
+            return None
+        return Section(self._crawler.settings, frontier.seeds) or None
+
     def process_request(self, request: Request) -> None:
         visit = visit_of(request)
         if _is_exempt(request, visit):
             return
-        if rejection := self._chain.check_stored(request.url, visit.metadata):
+        rejection = self._chain.check_stored(request.url, visit.metadata)
+        if rejection is None and self._section is not None and visit.row is not None:
+            rejection = self._section.check_stored(request.url, visit.metadata)
+        if rejection:
             raise Refused(f"filtered: {rejection.filter}", f"Rejected by {rejection}")
 
 

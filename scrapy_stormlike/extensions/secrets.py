@@ -13,6 +13,7 @@ from scrapy_stormlike.core.frontier.secrets import agree_on_salt
 from scrapy_stormlike.core.policy import secrets
 from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.settings.fetching import AUTH, REQUEST_DEFAULTS
+from scrapy_stormlike.settings.login import LOGIN
 from scrapy_stormlike.utils.urls.names import is_secret
 from scrapy_stormlike.utils.urls.redaction import SECRETS, redact
 
@@ -65,6 +66,10 @@ def learn_settings(settings: BaseSettings) -> None:
             for header in credential.headers.items():
                 for name, value in secrets.in_header(*header):
                     SECRETS.add(name, value, secrets.site_at(host, credential.port))
+    login = LOGIN(settings)
+    for name, value in login.fields.items() if login else ():
+        if is_secret(name, value):
+            SECRETS.add(name, value)
     for name, value in secrets.in_metadata(REQUEST_DEFAULTS(settings)):
         SECRETS.add(name, value)
     for header, content in settings.getdict("DEFAULT_REQUEST_HEADERS").items():

@@ -16,11 +16,13 @@ from scrapy_stormlike.parsing.links import Anchors, Resolver, collect, outlinks
 from scrapy_stormlike.parsing.nesting import MAX_TAGS, TAGS_CUT, defuse
 from scrapy_stormlike.parsing.page import Page
 from scrapy_stormlike.parsing.refresh import RefreshReader
+from scrapy_stormlike.parsing.relations import leads_to_page
 from scrapy_stormlike.parsing.shells import LONGEST_NOTICE, is_shell
 from scrapy_stormlike.parsing.text import PlainText, TextExtractor, unhyphenated
 from scrapy_stormlike.parsing.visibility import Elements, ancestor, parse, show
 from scrapy_stormlike.settings import parsing as declared
 from scrapy_stormlike.settings.declare import Source
+from scrapy_stormlike.settings.scope import WIDE_DISCOVERY
 from scrapy_stormlike.utils.urls import resolve
 
 _EMBEDDED = {"frame": "src", "iframe": "src", "embed": "src", "object": "data"}
@@ -43,6 +45,7 @@ class HtmlReader:
         include, exclude = declared.TEXT_INCLUDE(settings), declared.TEXT_EXCLUDE(settings)
         self._extractor: TextExtractor = PlainText(include, exclude)
         self._prose_extractor = PlainText(include, [*exclude, *_NOT_PROSE])
+        self._is_wide = WIDE_DISCOVERY(settings)
         self._refreshes = RefreshReader(settings)
 
     def read(
@@ -115,7 +118,9 @@ class HtmlReader:
         embedded = (
             node.attributes.get(_EMBEDDED[tag]) for tag in _EMBEDDED for node in elements(tag)
         )
-        sources = filter(None, embedded)
+        links = (node.attributes for node in elements("link")) if self._is_wide else ()
+        related = (link.get("href") for link in links if leads_to_page(link, self._obey_nofollow))
+        sources = filter(None, [*embedded, *related])
         for url in [later, *map(resolver.resolve, sources)]:
             if url and len(anchors) < self._max_links:
                 anchors.setdefault(url, [])

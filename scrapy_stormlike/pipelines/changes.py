@@ -15,6 +15,7 @@ from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.core.runtime import Runtime, current_visit
 from scrapy_stormlike.document import Document
 from scrapy_stormlike.model import Metadata, Status, Visit, to_metadata
+from scrapy_stormlike.pipelines.noindex import NoIndex
 from scrapy_stormlike.settings.recrawl import ADAPTIVE
 from scrapy_stormlike.signals import page_changed
 from scrapy_stormlike.sinks.indexers.changes import Harvest, judge
@@ -95,7 +96,9 @@ class ChangePipeline:
     def _spill(self, harvest: Harvest) -> None:
         harvest.drafts, harvest.items, harvest.partial, harvest.spilled = {}, [], True, True
 
-    def _item_missed(self) -> None:
+    def _item_missed(self, exception: Exception | None = None) -> None:
+        if isinstance(exception, NoIndex):
+            return
         visit = open_visit()
         if visit is not None and (self._needed or self._has_listeners()):
             self._harvest(visit).partial = True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import math
 import shlex
@@ -15,15 +16,19 @@ from scrapy.utils.conf import closest_scrapy_cfg
 from scrapy_stormlike.core.frontier.records import Profile, Run
 from scrapy_stormlike.core.identity import SQLITE, status_url
 from scrapy_stormlike.model import ReadyMade, iso
-from scrapy_stormlike.settings.crawl import STATUS_URL
+from scrapy_stormlike.settings.archiving import WARC_DIR
+from scrapy_stormlike.settings.crawl import PRESET, STATUS_URL
 from scrapy_stormlike.settings.declare import PREFIX
+from scrapy_stormlike.settings.login import LOGIN
+from scrapy_stormlike.settings.scope import EXCLUDE, INCLUDE
 from scrapy_stormlike.utils.urls import digest, host_of, redact
 from scrapy_stormlike.utils.wording import counted
 
 logger = logging.getLogger("scrapy_stormlike.scheduler")
 
-RECORDED_PATHS = [PREFIX + name for name in ("INDEX_URL", "CONF", "URL_FILTERS", "PARSE_FILTERS")]
-_RECORDED = RECORDED_PATHS + [
+_PATHS = [PREFIX + name for name in ("INDEX_URL", "CONF", "URL_FILTERS", "PARSE_FILTERS")]
+RECORDED_PATHS = [*_PATHS, WARC_DIR.full_name]
+_RECORDED = _PATHS + [
     PREFIX + name
     for name in ("INDEX_TABLE", "INDEX_URL_FIELD", "INDEX_TEXT_FIELD", "SCOPE", "QUEUE_MODE")
 ]
@@ -44,7 +49,25 @@ def _stays_in_sight(settings: BaseSettings, name: str) -> bool:
     """Whether commands will find a rule in the project. Recorded, it would outlive its removal."""
     in_project = settings.getpriority(name) == SETTINGS_PRIORITIES["project"]
     is_local = bool(closest_scrapy_cfg()) and not STATUS_URL(settings)
-    return in_project and is_local and name.endswith(("_FILTERS", "_CONF"))
+    return (
+        in_project
+        and is_local
+        and name.endswith(("_FILTERS", "_CONF", "_SCOPE", "_INCLUDE", "_EXCLUDE"))
+    )
+
+
+def _wishes(settings: BaseSettings) -> dict[str, str]:
+    """What a later `scrapy stormlike crawl` goes on with."""
+    wishes = {
+        setting.full_name: json.dumps(globs)
+        for setting in (INCLUDE, EXCLUDE)
+        if (globs := setting(settings)) and not _stays_in_sight(settings, setting.full_name)
+    }
+    if preset := PRESET(settings):
+        wishes[PRESET.full_name] = preset
+    if preset == "archive" and (folder := WARC_DIR(settings)):
+        wishes[WARC_DIR.full_name] = str(Path(folder).expanduser().absolute())
+    return wishes
 
 
 def profile(spider: Spider, settings: BaseSettings) -> Profile:
@@ -61,7 +84,8 @@ def profile(spider: Spider, settings: BaseSettings) -> Profile:
     if not isinstance(spider, ReadyMade):
         return Profile(spider.name, False, recorded)
     named = sorted({host_of(s) if "://" in s else Path(s).name for s in spider._sources})
-    return Profile(spider.name, True, recorded, digest(*named) if named else "")
+    seeds, logs_in = digest(*named) if named else "", LOGIN(settings) is not None
+    return Profile(spider.name, True, recorded | _wishes(settings), seeds, logs_in)
 
 
 def skipped(crawl: str, run: Run, stats: StatsCollector, until: float = math.inf) -> None:

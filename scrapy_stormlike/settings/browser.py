@@ -73,6 +73,13 @@ BROWSER_METADATA = Setting(
     "A page is rendered if its metadata has one of these keys with that value. An empty value "
     "matches any.",
 )
+BROWSER_SHELLS = Setting(
+    "BROWSER_SHELLS",
+    boolean,
+    False,
+    "`StormSpider` renders a page that is empty until its scripts have run, if a browser is "
+    "installed and `STORMLIKE_BROWSER` is not off.",
+)
 BROWSER_PATH = Setting(
     "BROWSER_PATH", optional(text), None, "Chromium's program. Unset, it is looked for on `PATH`."
 )

@@ -44,6 +44,13 @@ CRAWL = Setting(
     "The crawl's identity: processes with the same one are its workers. Unset, it is made of "
     "`BOT_NAME`, the spider's name and its arguments, except `seeds` and Scrapyd's own.",
 )
+PRESET = Setting(
+    "PRESET",
+    optional(choice("search", "archive")),
+    None,
+    "A [set of defaults](#presets). A crawl that `scrapy stormlike crawl` creates gets `search`, "
+    "or `archive` with `--archive`, and keeps it.",
+)
 MODE = Setting(
     "MODE",
     optional(choice("batch", "incremental")),
@@ -82,10 +89,10 @@ CONF = Setting(
 CONTINUOUS = Setting("CONTINUOUS", boolean, False, "Wait for more work instead of ending.")
 SCOPE = Setting(
     "SCOPE",
-    optional(choice("host", "domain", "any")),
+    optional(choice("path", "host", "domain", "any")),
     None,
-    "`StormSpider` stays on any seed's host or domain, or goes anywhere. Unset, it is `domain`, "
-    "or `any` with a StormCrawler filter file, which sets its own.",
+    "`StormSpider` stays in any seed's folder, host or domain, or goes anywhere. Unset, it is "
+    "`domain`, or `any` with a StormCrawler filter file, which sets its own.",
 )
 LEASE = Setting(
     "LEASE",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 from scrapy_stormlike.core.frontier.seeding import SeedHosts
 from scrapy_stormlike.core.policy.metadata import MetadataRules, depth_of, whole_number
@@ -12,6 +13,7 @@ from scrapy_stormlike.parsing import Page
 from scrapy_stormlike.settings.crawl import SCOPE
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.urlfilters import Rejection, UrlFilterChain, sets_own_scope
+from scrapy_stormlike.urlfilters.scope import Section
 from scrapy_stormlike.utils.urls import domain_of, host_of, normalize
 
 _WEB = ("http://", "https://")
@@ -34,12 +36,13 @@ class Outlinks:
         self._allowed = tuple(f".{domain.lower()}" for domain in allowed_domains if domain)
         has_own = self._allowed or sets_own_scope(settings)
         self._scope = SCOPE(settings) or ("any" if has_own else "domain")
+        self._section = Section(settings, seeds) or None
         self._heeds_max_depth = not sets_own_scope(settings)
         self._max_depth = int(settings.get("DEPTH_LIMIT") or 0)
         self._max_length = max_length or int(settings.get("URLLENGTH_LIMIT") or 0)
 
     def out_of_scope(self, url: str, *, any_host: bool = False) -> Rejection | None:
-        """Why `url` is refused wherever it is found, URL filters aside."""
+        """Why `url` is refused wherever it is found, its section and the URL filters aside."""
         if not url.startswith(_WEB):
             return Rejection("scheme")
         if 0 < self._max_length < len(url):
@@ -51,7 +54,12 @@ class Outlinks:
             return None
         if self._scope == "domain" and domain_of(host, private=True) in self._seeds.domains:
             return None
+        if self._scope == "path" and self._seeds.folders.hold(url):
+            return None
         return Rejection("scope", self._scope)
+
+    def _outside_section(self, url: str, is_sitemap: bool) -> Rejection | None:
+        return None if self._section is None else self._section.check(url, is_sitemap=is_sitemap)
 
     def _too_deep(self, source: Metadata) -> Rejection | None:
         own = whole_number(source, "max.depth") if self._heeds_max_depth else None
@@ -66,10 +74,12 @@ class Outlinks:
         verdict = self.out_of_scope(url, any_host=any_host)
         if verdict is None:
             kept = self._chain.apply(url, source_url, source)
-            if kept == url or isinstance(kept, Rejection):
+            if isinstance(kept, Rejection):
                 return kept
-            kept = normalize(kept) or ""
-            if (verdict := self.out_of_scope(kept, any_host=any_host)) is None:
+            if kept != url:
+                kept = normalize(kept) or ""
+                verdict = self.out_of_scope(kept, any_host=any_host)
+            if (verdict := verdict or self._outside_section(kept, any_host)) is None:
                 return kept
         self._chain.on_rejection(url, verdict)
         return verdict
@@ -101,6 +111,17 @@ class Outlinks:
         """A redirect uses up no depth, so it is judged as if its source's parent linked to it."""
         source = source | {"depth": [str(depth_of(source) - 1)], "foundSitemap": ["false"]}
         return self._judge(target, source_url, source, flag(source, "isSitemap"))
+
+    @contextmanager
+    def trial(self) -> Iterator[list[Rejection]]:
+        """Within it, rejections are collected instead of counted."""
+        rejections: list[Rejection] = []
+        counter = self._chain.on_rejection
+        self._chain.on_rejection = lambda url, rejection: rejections.append(rejection)
+        try:
+            yield rejections
+        finally:
+            self._chain.on_rejection = counter
 
     def of_page(self, page: Page) -> list[Outlink]:
         """A page's links with all their metadata, for showing."""

@@ -21,6 +21,11 @@ logger = logging.getLogger(__name__)
 
 _MAX_COUNTED_RULES = 200
 _MAX_RULE_LENGTH = 80
+_OUT_OF_SECTION = {
+    "include": "link that is not included",
+    "exclude": "excluded link",
+    "logout link": "logout link",
+}
 
 
 def url_filters(crawler: Crawler) -> UrlFilterChain:
@@ -59,6 +64,8 @@ class _RejectionCounter:
         self._crawler.stats.inc_value(name)
         if rejection.filter == "URLLENGTH_LIMIT":
             self._crawler.stats.inc_value(f"stormlike/skipped/{limits.URL_LENGTH}")
+        elif rejection.filter in _OUT_OF_SECTION:
+            self._crawler.stats.inc_value(f"stormlike/skipped/{_OUT_OF_SECTION[rejection.filter]}")
         elif rejection.failed:
             self._crawler.stats.inc_value("stormlike/skipped/link on which a URL filter failed")
         elif rejection.filter == RepetitionFilter.__name__:

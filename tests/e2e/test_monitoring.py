@@ -95,6 +95,7 @@ def test_the_sink_and_the_history_agree_with_what_the_site_saw(project, web):
     project.command(
         "crawl",
         "seeds.txt",
+        STORMLIKE_PRESET="",
         STORMLIKE_METRICS_URL="sqlite:///metrics.db",
         DOWNLOAD_DELAY=0.1,
         **QUICK,

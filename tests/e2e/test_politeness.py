@@ -27,7 +27,7 @@ def answers(*replies):
 
 
 def crawl(project, *seeds, **settings):
-    return project.command("crawl", *seeds, STORMLIKE_INDEX_URL="", **settings)
+    return project.command("crawl", *seeds, STORMLIKE_INDEX_URL="", STORMLIKE_PRESET="", **settings)
 
 
 def test_storm_spider_is_polite_by_default(project, web):

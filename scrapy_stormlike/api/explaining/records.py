@@ -14,10 +14,12 @@ from scrapy_stormlike.api.transfer import next_fetch, shown_metadata
 from scrapy_stormlike.core.frontier.records import live_workers
 from scrapy_stormlike.core.frontier.seeding import SeedHosts, quick_queue_namer
 from scrapy_stormlike.core.limits import CUT_KEY
+from scrapy_stormlike.core.policy.folders import folder_of
 from scrapy_stormlike.errors import ConfigError, StormlikeError
 from scrapy_stormlike.model import Outlink, Status, UrlRecord, first, flag, iso
 from scrapy_stormlike.settings.crawl import SCOPE
 from scrapy_stormlike.settings.indexing import INDEX_FILTER, INDEX_URL
+from scrapy_stormlike.settings.scope import EXCLUDE, INCLUDE
 from scrapy_stormlike.sinks.indexers import open_indexer
 from scrapy_stormlike.sinks.indexers.base import Indexer, Ref
 from scrapy_stormlike.sinks.indexers.receipts import Receipt, look_up
@@ -25,6 +27,7 @@ from scrapy_stormlike.spider import StormSpider
 from scrapy_stormlike.stores.base import Store
 from scrapy_stormlike.urlfilters import Rejection
 from scrapy_stormlike.urlfilters.outlinks import Outlinks
+from scrapy_stormlike.urlfilters.scope import Section
 from scrapy_stormlike.urlfilters.shared import current_url_filters
 from scrapy_stormlike.utils.urls import canonical, domain_of, host_of, normalize, redact, url_key
 from scrapy_stormlike.utils.urls.redaction import SECRETS
@@ -50,10 +53,13 @@ class Explainer:
         self._settings, self._store = settings.copy(), store
         self._ready_made = issubclass(spider, StormSpider)
         if not self._ready_made:
-            self._settings.set(SCOPE.full_name, "any", "cmdline")
+            anywhere = {SCOPE.full_name: "any", INCLUDE.full_name: [], EXCLUDE.full_name: []}
+            self._settings.setdict(anywhere, "cmdline")
         self._seeds = SeedHosts()
         self._seeds.refresh(store)
         self._seeds.note(filter(None, map(host_of, _listed(spider, "start_urls"))))
+        self._seeds.folders.update(map(folder_of, _listed(spider, "start_urls")))
+        self._section = Section(self._settings, self._seeds)
         self._chain = current_url_filters(settings, ready_made=self._ready_made)
         allowed = _listed(spider, "allowed_domains")
         self._outlinks = Outlinks(self._settings, self._chain, self._seeds, allowed)
@@ -69,7 +75,7 @@ class Explainer:
         if row is not None:
             # It was let in, so only the rules that are checked before each fetch still count.
             is_seed = row.private.get("seed")
-            rejection = None if is_seed else self._chain.check_stored(row.url, row.metadata)
+            rejection = None if is_seed else self._check_stored(row)
         queue = row.host if row else self._queue_of(normalised)
         now = self._store.now()
         host = self._store.hosts([queue]).get(queue) if queue else None
@@ -85,6 +91,10 @@ class Explainer:
             "similar": [] if row else self._similar(normalised),
         }
         return report | {"robots": self._robots(row, report["host"])}
+
+    def _check_stored(self, row: UrlRecord) -> Rejection | None:
+        rejection = self._chain.check_stored(row.url, row.metadata)
+        return rejection or self._section.check_stored(row.url, row.metadata)
 
     def _judge(self, url: str, source_url: str | None) -> str | Rejection:
         source = self._find([source_url]) if source_url else None

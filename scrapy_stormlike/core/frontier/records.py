@@ -47,6 +47,7 @@ class Profile(Record):
     settings: dict[str, Any] = field(default_factory=dict)
     seeds: str | None = None
     """A digest of the sites and files that the last start named, or empty if it named none."""
+    logs_in: bool = False
 
 
 @dataclass

@@ -71,6 +71,9 @@ class Report(Record):
     @classmethod
     def of(cls, outcome: Outcome, reason: str, stats: Mapping[str, Any]) -> Report:
         """Redacted here, since a command that prints it may not know the crawl's secrets."""
+        # Scrapy counts those as dropped items too.
+        dropped = stats.get("item_dropped_count", 0) - stats.get("stormlike/skipped/noindex", 0)
+        stats = {**stats, "item_dropped_count": max(0, dropped)}
         skipped = {cause: stats[name] for name, cause in _SKIPPED_STATS.items() if stats.get(name)}
         return cls(
             outcome,

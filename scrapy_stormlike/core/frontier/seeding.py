@@ -13,6 +13,7 @@ from scrapy_stormlike.core.frontier.secrets import SALT
 from scrapy_stormlike.core.frontier.start_scope import Sites
 from scrapy_stormlike.core.policy import secrets
 from scrapy_stormlike.core.policy.addresses import opened_by, origin_name
+from scrapy_stormlike.core.policy.folders import Folders, folder_of
 from scrapy_stormlike.core.policy.transitions import Schedule, Transitions
 from scrapy_stormlike.model import Metadata, Outlink, UrlRecord
 from scrapy_stormlike.settings.declare import Source
@@ -76,6 +77,7 @@ class SeedHosts:
     def __init__(self) -> None:
         self.hosts: set[str] = set()
         self.domains: set[str] = set()
+        self.folders = Folders()
         self.origins: set[str] = set()
         """Where a private address may be reached."""
         self.named = Sites()
@@ -85,12 +87,14 @@ class SeedHosts:
         self._version: object = None
         self._chunks: set[str] = set()
         self._stored: set[str] = set()
+        self._stored_folders: set[str] = set()
         self._stored_secrets: set[_Secret] = set()
         self._unstored: dict[str, Any] = {}
 
     def expect(self, url: str) -> None:
         """Count a seed at once. It is stored with the seed's row."""
         self.named.update([host_of(url)])
+        self.folders.add(folder_of(url))
         if (origin := origin_name(url)) not in self.origins:
             self._note_origins([origin])
         _learn(_secrets_of(url, {}))
@@ -124,16 +128,19 @@ class SeedHosts:
         if self._unstored:
             store.put_values(self._unstored)
             self._unstored = {}
-        origins, found = set(), set()
+        origins, folders, found = set(), set(), set()
         for seed in seeds:
             url, metadata = (seed, {}) if isinstance(seed, str) else (seed.url, _given(seed))
             origins.add(origin_name(url))
+            folders.add(folder_of(url))
             found.update(_secrets_of(url, metadata))
         origins -= self._stored
         found -= self._stored_secrets
-        if origins or found:
+        folders -= self._stored_folders
+        if origins or folders or found:
             named = sorted(self.named.hosts.intersection(map(host_of, origins)))
             chunk = {"origins": sorted(origins), "secrets": sorted(found), "named": named}
+            chunk["folders"] = sorted(folders)
             name = digest(SECRETS.salt, repr(chunk))
             store.put_values({_SCOPE + name: chunk})
             store.put_values({_SCOPE_VERSION: name})
@@ -150,6 +157,8 @@ class SeedHosts:
         self._note_origins(chunk["origins"])
         self.named_by_any.update(chunk.get("named", ()))
         self._stored.update(chunk["origins"])
+        self.folders.update(chunk.get("folders", ()))
+        self._stored_folders.update(chunk.get("folders", ()))
         self._stored_secrets.update(found)
 
 
@@ -177,10 +186,12 @@ def _completed(store: Store, chunks: dict[str, list[str]]) -> dict[str, Any]:
     seeded: dict[str, set[str]] = {host: set() for hosts in chunks.values() for host in hosts}
     others: dict[str, set[str]] = {host: set() for host in seeded}
     found: defaultdict[str, set[_Secret]] = defaultdict(set)
+    folders: defaultdict[str, set[str]] = defaultdict(set)
     for row in store.scan():
         if (host := host_of(row.url)) in seeded:
             (seeded if "seed" in row.private else others)[host].add(origin_name(row.url))
             if "seed" in row.private:
+                folders[host].add(folder_of(row.url))
                 found[host].update(_secrets_of(row.url, _given(row)))
 
     def origins(host: str) -> set[str]:
@@ -190,6 +201,7 @@ def _completed(store: Store, chunks: dict[str, list[str]]) -> dict[str, Any]:
     return {
         name: {
             "origins": sorted(origin for host in hosts for origin in origins(host)),
+            "folders": sorted(folder for host in hosts for folder in folders[host]),
             "secrets": sorted(secret for host in hosts for secret in found[host]),
         }
         for name, hosts in chunks.items()

@@ -27,6 +27,7 @@ from scrapy_stormlike.core.frontier.seeding import SeedHosts
 from scrapy_stormlike.core.frontier.seen import SeenCache
 from scrapy_stormlike.core.frontier.solo import Solo
 from scrapy_stormlike.core.frontier.wakeup import Wakeup
+from scrapy_stormlike.core.policy.guesses import WRONG_GUESS
 from scrapy_stormlike.core.policy.pacing import Pacer
 from scrapy_stormlike.core.policy.positions import QueuePositions
 from scrapy_stormlike.core.policy.selection import Selection
@@ -252,10 +253,13 @@ class FrontierWorker(ABC):
             await self.heartbeat()
         schedule, owned = dispatcher.schedule, set(self._leases.owned)
         holder = self.me.name if self.me.holding else ""
+        group.mended.update(t.row.key for t in group.finished if t.cause == WRONG_GUESS)
         group.outcomes = [
             (visit.row, outcome_of(visit, transitions, schedule, holder))
             for visit in group.finished
-            if not visit.per_process and not (visit.handed_back and visit.in_memory)
+            if not visit.per_process
+            and not (visit.handed_back and visit.in_memory)
+            and visit.cause != WRONG_GUESS
         ]
         self._count_visits(group)
         for prepare in self.before_write:
@@ -284,7 +288,9 @@ class FrontierWorker(ABC):
         self.wake()
 
     def _count_visits(self, group: Group) -> None:
-        visits = [t for t in group.finished if not t.handed_back and t.status is not None]
+        visits = [
+            t for t in group.finished if t.status and not t.handed_back and t.cause != WRONG_GUESS
+        ]
         counts = Counter(f"stormlike/status/{visit.status}" for visit in visits)
         counts.update(filter(None, map(stat_for, visits)))
         for name, count in counts.items():

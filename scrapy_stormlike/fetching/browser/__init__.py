@@ -1,4 +1,6 @@
 """Rendering downloaded pages in Chromium. Its modules need the `browser` extra."""
 
+PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
+
 page_rendered = object()
 """A signal, with the arguments `url` and `response`."""

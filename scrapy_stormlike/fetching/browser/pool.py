@@ -15,12 +15,12 @@ from scrapy.crawler import Crawler
 from scrapy_playwright.handler import Config, ScrapyPlaywrightDownloadHandler
 
 from scrapy_stormlike.errors import ConfigError, Unavailable
+from scrapy_stormlike.fetching.browser import PROGRAMS
 from scrapy_stormlike.settings import browser as declared
 from scrapy_stormlike.utils.urls import host_of
 
 logger = logging.getLogger(__name__)
 
-_PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
 FLAGS = (
     "--disable-background-networking",
     "--disable-component-update",
@@ -35,7 +35,7 @@ FLAGS = (
 
 
 def find_chromium(given: str | None) -> str:
-    for name in [given] if given else _PROGRAMS:
+    for name in [given] if given else PROGRAMS:
         if path := shutil.which(name):
             return path
     setting = declared.BROWSER_PATH.full_name

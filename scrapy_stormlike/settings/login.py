@@ -1,0 +1,44 @@
+"""Logging in."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from scrapy_stormlike.settings.declare import Kind, Setting, mapping, optional
+from scrapy_stormlike.utils.urls import normalize
+
+
+@dataclass(frozen=True)
+class Login:
+    url: str
+    fields: dict[str, str] = field(repr=False)
+    success: str
+
+
+def _login(value: Any) -> Login | None:
+    if not (given := mapping.read(value)):
+        return None
+    if set(given) != {"url", "fields", "success"}:
+        raise ValueError("the keys are url, fields and success")
+    if (url := normalize(str(given["url"]))) is None:
+        raise ValueError("url is not a web URL")
+    fields, success = given["fields"], given["success"]
+    if not isinstance(fields, Mapping) or not fields or None in fields.values():
+        raise ValueError("fields is not a dict of names and values")
+    if not isinstance(success, str) or not success.strip():
+        raise ValueError("success is not a text")
+    return Login(url, {str(name): str(text) for name, text in fields.items()}, success.strip())
+
+
+LOGIN = Setting(
+    "LOGIN",
+    optional(
+        Kind("dict", '{"url": ..., "fields": {"user": ..., ...}, "success": "Log out"}', _login)
+    ),
+    None,
+    "`StormSpider`'s form login: the `url` of the page with the form, the `fields` to fill in, and "
+    "a text that shows `success`.",
+    secret=True,
+)

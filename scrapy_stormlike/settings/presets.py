@@ -1,0 +1,12 @@
+"""What each value of `STORMLIKE_PRESET` turns on."""
+
+from typing import Any
+
+from scrapy_stormlike.settings import archiving, browser, scope
+
+_EVERY_PAGE = {scope.WIDE_DISCOVERY.full_name: True, browser.BROWSER_SHELLS.full_name: True}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "search": _EVERY_PAGE,
+    "archive": _EVERY_PAGE | {archiving.WARC_DIR.full_name: "warc"},
+}
