@@ -1,3 +1,4 @@
 from tests.conftest import project, web
+from tests.support.servers import server
 
-__all__ = ["project", "web"]
+__all__ = ["project", "server", "web"]

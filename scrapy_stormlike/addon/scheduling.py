@@ -35,6 +35,9 @@ def install(settings: BaseSettings, ready_made: bool) -> None:
     add_component(settings, "EXTENSIONS", "scrapy_stormlike.extensions.garbage.GarbageTuner", 0)
     group = "DOWNLOADER_MIDDLEWARES"
     add_component(settings, group, f"{_MIDDLEWARES}.pause.PauseMiddleware", 560)
+    add_component(settings, group, f"{_MIDDLEWARES}.memory.DecodedBodyMiddleware", 589)
+    add_component(settings, group, f"{_MIDDLEWARES}.memory.EncodedBodyMiddleware", 596)
+    add_component(settings, group, f"{_MIDDLEWARES}.outages.OutageMiddleware", 99_500)
     # Behind every other, since any of them may answer a request or choose its download slot.
     add_component(settings, group, f"{_MIDDLEWARES}.politeness.PolitenessMiddleware", 100_000)
 

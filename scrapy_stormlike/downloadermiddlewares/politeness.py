@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import math
 import time
 from collections import Counter, deque
 from dataclasses import dataclass, field
@@ -12,15 +11,19 @@ from typing import TYPE_CHECKING, Self
 from scrapy import signals
 from scrapy.exceptions import IgnoreRequest
 
+from scrapy_stormlike._internals.downloader import watch_downloader
 from scrapy_stormlike._internals.engine import discount_downloads, download_slot, is_closing, wake
 from scrapy_stormlike._internals.requests import keep_out_of_http_cache
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.core.frontier.seeding import address_of, quick_queue_namer
 from scrapy_stormlike.core.policy.pacing import Pace, Pacer
 from scrapy_stormlike.core.runtime import Runtime, current_visit, visit_of
+from scrapy_stormlike.fetching.buffers import Buffers
+from scrapy_stormlike.fetching.concurrency import Concurrency
 from scrapy_stormlike.fetching.refusals import GivenUp, Postponed, Refused
 from scrapy_stormlike.model import Status, Visit
 from scrapy_stormlike.settings import crawl, politeness
+from scrapy_stormlike.utils.exhaustion import spare_files
 from scrapy_stormlike.utils.urls import host_of
 
 if TYPE_CHECKING:
@@ -74,7 +77,7 @@ class Politeness:
         if delay is None or self._throttles:
             delay = settings.getfloat("DOWNLOAD_DELAY")
         self.pacer = Pacer(settings, delay, settings.getint("CONCURRENT_REQUESTS_PER_DOMAIN"))
-        self.aside: Counter[str] = Counter()
+        self._aside: Counter[str] = Counter()
         """How many requests of each queue wait without holding a place in the downloader."""
         self._crawler = crawler
         self._runtime = Runtime.of(crawler)
@@ -82,16 +85,37 @@ class Politeness:
         self._longest = politeness.MAX_CRAWL_DELAY(settings)
         self._cut_longer = politeness.MAX_CRAWL_DELAY_FORCE(settings)
         self._max_wait = crawl.MAX_WAIT(settings)
-        self._most_sent = settings.getint("CONCURRENT_REQUESTS") or math.inf
+        self._enough_aside = settings.getint("CONCURRENT_REQUESTS") or 100
+        self._buffers = self._runtime.shared(Buffers)
+        # The other third is for idle connections.
+        self._concurrency = Concurrency(
+            settings, spare_files() * 2 // 3, self._buffers.is_silent, lambda: wake(crawler.engine)
+        )
         self._sent: dict[Request, tuple[str, Pace, float]] = {}
         self._lines: dict[str, deque[_Waiter]] = {}
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._crowded: dict[str, None] = {}
         """The lines that wait only for any request to end."""
-        self._all_aside = 0
         self._last_bytes: dict[Request, float] = {}
-        self._times_bytes = self._discounts = False
+        self._times_bytes = False
         self._swept_at = time.monotonic()
+        crawler.signals.connect(self._watch_downloader, signals.spider_opened)
+
+    def _watch_downloader(self) -> None:
+        watch_downloader(self._downloader, self._enter, self._leave)
+        discount_downloads(self._downloader, self._concurrency.uncounted.__len__)
+
+    def _enter(self, request: Request) -> None:
+        self._concurrency.enter(request, self._home_queue(request) or host_of(request.url))
+
+    def _leave(self, request: Request) -> None:
+        self._concurrency.leave(request)
+        self._buffers.forget(request)
+
+    def sated_queues(self) -> set[str]:
+        """Those that keep enough requests waiting outside `CONCURRENT_REQUESTS`."""
+        full = {name for name, count in self._aside.items() if count >= self._enough_aside}
+        return full | self._concurrency.sated_hosts()
 
     @property
     def _downloader(self) -> Downloader:
@@ -123,7 +147,7 @@ class Politeness:
         queue = request.meta.get(_OUR_SLOT) or self.queue_of(request)
         return self.pacer.pace(queue or address_of(host_of(request.url)))
 
-    def _home_pace(self, request: Request) -> Pace:
+    def home_pace(self, request: Request) -> Pace:
         return self.pacer.pace(self._home_queue(request) or address_of(host_of(request.url)))
 
     def obey_crawl_delay(self, request: Request, seconds: float | None) -> None:
@@ -132,15 +156,15 @@ class Politeness:
                 raise Refused("crawl_delay", f"robots.txt asks for a Crawl-delay of {seconds:g} s")
             seconds = self._longest
         origin = "/".join(request.url.split("/", 3)[:3]).rpartition("@")[2]
-        self._home_pace(request).set_crawl_delay(origin, max(0, seconds or 0) or None)
+        self.home_pace(request).set_crawl_delay(origin, max(0, seconds or 0) or None)
 
     def park(self, request: Request, seconds: float, reason: str) -> None:
         """Pause the request's host, and let the run end without it."""
-        self._home_pace(request).pause(seconds, time.monotonic(), reason, park=True)
+        self.home_pace(request).pause(seconds, time.monotonic(), reason, park=True)
 
     async def wait_out(self, request: Request, seconds: float, reason: str) -> None:
         """Pause the request's host, and wait with it."""
-        self._home_pace(request).pause(seconds, time.monotonic(), reason)
+        self.home_pace(request).pause(seconds, time.monotonic(), reason)
         name = self._home_queue(request) or address_of(host_of(request.url))
         await self._wait(name, _Waiter(request, _visit_of(request), sends=False))
 
@@ -155,7 +179,8 @@ class Politeness:
             assert self._runtime.frontier is not None
             self._runtime.frontier.note_approached(visit, rerouted=name != visit.row.host)
         now = time.monotonic()
-        if name not in self._lines and pace.is_ready(now) and self._may_send(visit, now):
+        is_due = name not in self._lines and pace.is_ready(now) and self._may_send(visit, now)
+        if is_due and self._concurrency.has_socket_for(request):
             self._note_sent(request, visit, name)
         else:
             await self._wait(name, _Waiter(request, visit))
@@ -217,13 +242,20 @@ class Politeness:
                 return False
         elif not (pace.is_ready(now) and self._may_send(waiter.visit, now)):
             return False
-        elif waiter.aside and len(self._sent) >= self._most_sent:
-            self._crowded[name] = None
+        elif not self._has_place(waiter):
+            if self._concurrency.is_full():
+                self._crowded[name] = None
             return False
         else:
             self._note_sent(waiter.request, waiter.visit, name)
         waiter.passed.set_result(True)
         return True
+
+    def _has_place(self, waiter: _Waiter) -> bool:
+        concurrency = self._concurrency
+        if waiter.aside and not concurrency.is_aside(waiter.request) and concurrency.is_full():
+            return False
+        return concurrency.has_socket_for(waiter.request)
 
     def _look_again(self, name: str) -> None:
         pace, now = self.pacer.pace(name), time.monotonic()
@@ -275,14 +307,11 @@ class Politeness:
     def _set_aside(self, waiter: _Waiter, aside: bool) -> None:
         if waiter.aside == aside or waiter.visit is None or (aside and waiter.passed.done()):
             return
-        if not self._discounts:
-            self._discounts = True
-            discount_downloads(self._downloader, lambda: self._all_aside)
         waiter.aside, change, queue = aside, 1 if aside else -1, waiter.visit.row.host
-        self._all_aside += change
-        self.aside[queue] += change
-        if not self.aside[queue]:
-            del self.aside[queue]
+        self._concurrency.discount(waiter.request, change)
+        self._aside[queue] += change
+        if not self._aside[queue]:
+            del self._aside[queue]
         wake(self._crawler.engine)
 
     def _note_sent(self, request: Request, visit: ScheduledVisit | None, name: str) -> None:
@@ -294,6 +323,7 @@ class Politeness:
             self._crawler.signals.connect(self._note_bytes, signals.bytes_received)
         pace.note_sent(now)
         self._sent[request] = (name, pace, now)
+        self._concurrency.note_sent(request)
         if visit is not None and visit.approaching and self._runtime.frontier is not None:
             self._runtime.frontier.note_sent(visit)
         if now - self._swept_at > _SWEEP_EVERY:
@@ -308,6 +338,8 @@ class Politeness:
         if (sent := self._sent.pop(request, None)) is None:
             return
         name, pace, at = sent
+        is_page = ROBOTS_TXT_KEY not in request.meta
+        self._concurrency.note_end(request, answered=answered, page=is_page)
         # On a busy loop an answer gets here well after its last bytes, and would stretch the delay.
         last_bytes = self._last_bytes.pop(request, None)
         pace.note_answered(at, last_bytes if answered and last_bytes else time.monotonic())
@@ -320,7 +352,7 @@ class Politeness:
             self._runtime.frontier.note_pace_changed(name)
 
     def _advance_after(self, name: str) -> None:
-        while self._crowded and len(self._sent) < self._most_sent:
+        while self._crowded and not self._concurrency.is_full():
             del self._crowded[crowded := next(iter(self._crowded))]
             if crowded in self._lines:
                 self._advance(crowded)

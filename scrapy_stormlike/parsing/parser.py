@@ -29,6 +29,7 @@ from scrapy_stormlike.settings.crawl import CONF
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.settings.fetching import ROBOTS_AGENTS
 from scrapy_stormlike.settings.filters import JSOUP_FILTERS, PARSE_FILTERS
+from scrapy_stormlike.utils.exhaustion import shortage
 
 Headers: TypeAlias = Mapping[str, Sequence[str]]
 """Response headers by lower-case name."""
@@ -66,6 +67,8 @@ class Parser:
         # Our own, since waiting for slow documents must not use up the event loop's threads.
         threads = declared.DOCUMENT_WORKERS(settings) + 2
         self._threads = ThreadPoolExecutor(threads, "stormlike-parser")
+        # One, since the tree of a large page takes hundreds of megabytes.
+        self._html_thread = ThreadPoolExecutor(1, "stormlike-html")
 
     def parse(
         self,
@@ -90,10 +93,12 @@ class Parser:
         page = self._identify(url, body, headers, metadata)
         if page.kind == "other" or (page.kind == "html" and len(body) < _QUICK_SIZE):
             return self._read(page, headers)
-        return await asyncio.wrap_future(self._threads.submit(self._read, page, headers))
+        threads = self._html_thread if page.kind == "html" else self._threads
+        return await asyncio.wrap_future(threads.submit(self._read, page, headers))
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
+        self._html_thread.shutdown(wait=False, cancel_futures=True)
         self._workers.close()
 
     def _identify(self, url: str, body: bytes, headers: Headers, metadata: Metadata | None) -> Page:
@@ -144,6 +149,8 @@ class Parser:
         except ParseError:
             raise
         except Exception as error:
+            if shortage(error):
+                raise
             stage = _STAGES.get(page.kind, "content parsing")
             raise ParseError(stage, f"{type(error).__name__}: {error}") from error
         if later and page.kind == "document":

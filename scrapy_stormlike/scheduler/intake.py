@@ -62,10 +62,10 @@ class Intake:
             and not self._has_own_filter
         )
         self._solo_keys: set[str] = set()
-        waiting = Runtime.of(crawler).shared(Politeness).aside
+        sated = Runtime.of(crawler).shared(Politeness).sated_queues
         self._solo_queue: SoloQueue | None = None
         if frontier.solo is not None:
-            frontier.solo.queue = self._solo_queue = SoloQueue(crawler, waiting)
+            frontier.solo.queue = self._solo_queue = SoloQueue(crawler, sated)
             frontier.solo.take_queued = self.take_queued
         self._children: dict[ScheduledVisit, list[Child]] = {}
         self._loose_parent: ScheduledVisit | None = None

@@ -64,13 +64,13 @@ class Patience:
         if frontier.solo is not None:
             return pauses
         for pace in frontier.waiting_paces():
-            if not pace.pause_reason:
+            if not (pace.pause_reason or pace.failures):
                 return []
             pauses.append(pace.paused_until)
         hosts = await self._link.call(lambda store: store.top_hosts(_HOSTS_LOOKED_AT, "due"))
         for host in hosts:
             if host.owner != frontier.me.name:
-                if not host.state.get("paused"):
+                if not (host.state.get("paused") or host.state.get("failures")):
                     return []
                 pauses.append(frontier.clock() + (host.not_before - frontier.now()) / 1000)
         return pauses

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections import Counter, defaultdict, deque
+from collections.abc import Callable
 from typing import Any
 
 from scrapy import Request
@@ -70,7 +71,7 @@ def is_lifo(settings: BaseSettings) -> bool:
 class SoloQueue:
     """Hands out visits in Scrapy's order, but passes over hosts that keep enough waiting."""
 
-    def __init__(self, crawler: Crawler, waiting: Counter[str]) -> None:
+    def __init__(self, crawler: Crawler, sated: Callable[[], set[str]]) -> None:
         settings = crawler.settings
         start_queue = settings["SCHEDULER_START_MEMORY_QUEUE"]
         self._queue: Any = build_from_crawler(
@@ -80,7 +81,7 @@ class SoloQueue:
             key="",
             start_queue_cls=start_queue and load_object(start_queue),
         )
-        self._waiting, self._enough = waiting, settings.getint("CONCURRENT_REQUESTS") or 100
+        self._sated = sated
         self._visits: dict[Request, ScheduledVisit] = {}
         self._sizes: Counter[str] = Counter()
         self._passed_over: defaultdict[str, deque[ScheduledVisit]] = defaultdict(deque)
@@ -110,13 +111,13 @@ class SoloQueue:
     def pop(self, *, logins_only: bool) -> ScheduledVisit | None:
         if self._logins or logins_only:
             return self._logins.popleft() if self._logins else None
-        full = {host for host, n in self._waiting.items() if n >= self._enough}
+        full = self._sated()
         for host in self._passed_over.keys() - full:
             visit = self._passed_over[host].popleft()
             if not self._passed_over[host]:
                 del self._passed_over[host]
             return visit
-        while len(self._visits) > sum(self._sizes[host] for host in full):
+        while len(self._visits) > sum(self._sizes[host] for host in full & self._sizes.keys()):
             if (request := self._queue.pop()) is None:
                 break
             visit = self._visits.pop(request)

@@ -26,6 +26,7 @@ from scrapy_stormlike.downloadermiddlewares.politeness import (
     Politeness,
     forget_slot,
 )
+from scrapy_stormlike.errors import StormlikeError
 from scrapy_stormlike.fetching.refusals import Postponed
 from scrapy_stormlike.model import ReadyMade, Status, UrlRecord, Visit
 from scrapy_stormlike.scheduler import outcomes
@@ -34,6 +35,7 @@ from scrapy_stormlike.scheduler.codec import RequestCodec
 from scrapy_stormlike.scheduler.intake import Intake
 from scrapy_stormlike.scheduler.links import LinkFollower
 from scrapy_stormlike.scheduler.tagged import Unreadable
+from scrapy_stormlike.utils.exhaustion import shortage
 from scrapy_stormlike.utils.urls import digest, host_of, redact
 
 logger = logging.getLogger(__name__)
@@ -256,19 +258,24 @@ class Tracker:
         if isinstance(failure.value, CloseSpider):
             outcomes.note_closing(visit, failure.value)
         else:
-            outcomes.note_crash(visit, "callback", failure.value)
+            self._note_crash(visit, "callback", failure.value)
+
+    def _note_crash(self, visit: Visit, stage: str, error: BaseException) -> None:
+        if lack := shortage(error):
+            self._frontier.fail(StormlikeError(f"this machine has {lack}: {redact(str(error))}"))
+        else:
+            outcomes.note_crash(visit, stage, error)
 
     def _item_failed(self, failure: Failure) -> None:
         if failure.value is not None:
             self.item_lost("pipeline", failure.value)
 
-    @staticmethod
-    def item_lost(stage: str, error: BaseException) -> None:
+    def item_lost(self, stage: str, error: BaseException) -> None:
         if (visit := current_visit.get()) is not None:
             if isinstance(error, CloseSpider) and isinstance(visit, ScheduledVisit):
                 outcomes.note_closing(visit, error)
             else:
-                outcomes.note_crash(visit, stage, error)
+                self._note_crash(visit, stage, error)
 
     def done(self, request: Request) -> None:
         self._politeness.note_end(request)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from base64 import b64decode
 from typing import TYPE_CHECKING, Any
@@ -12,13 +11,16 @@ from scrapy.core.downloader.handlers.http11 import HTTP11DownloadHandler
 from scrapy.settings import SETTINGS_PRIORITIES
 from twisted.internet.endpoints import TCP4ClientEndpoint, TCP6ClientEndpoint, wrapClientTLS
 
+from scrapy_stormlike._internals.downloader import lend_buffers
 from scrapy_stormlike._internals.http11 import Connections
 from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.downloadermiddlewares.addresses import AddressGuard
 from scrapy_stormlike.downloadermiddlewares.auth import confidential_requests
+from scrapy_stormlike.fetching.buffers import Buffers
 from scrapy_stormlike.settings.fetching import DNS_TTL
 from scrapy_stormlike.transport.socks import SocksEndpoint, Target
 from scrapy_stormlike.transport.tls import VerifyingPolicy
+from scrapy_stormlike.utils.exhaustion import spare_files
 
 if TYPE_CHECKING:
     from scrapy import Request
@@ -29,8 +31,8 @@ _MOST_IDLE = 4096
 
 
 def _idle_allowance() -> int:
-    files = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 512
-    return min(files // 2, _MOST_IDLE) if files > 0 else _MOST_IDLE
+    """Each of the two schemes has a handler, and two thirds of the files are for requests."""
+    return min(spare_files() // 6, _MOST_IDLE)
 
 
 class DownloadHandler(HTTP11DownloadHandler):
@@ -43,6 +45,8 @@ class DownloadHandler(HTTP11DownloadHandler):
         self._lifetime = max(1.0, DNS_TTL(settings))
         self._default_bind = settings.get("DOWNLOAD_BIND_ADDRESS")
         self._connections = Connections(self, self._route, _idle_allowance())
+        self._buffers = Runtime.of(crawler).shared(Buffers)
+        lend_buffers(self, self._buffers.buffer_for)
         tls_priority = settings.getpriority("DOWNLOADER_CLIENTCONTEXTFACTORY") or 0
         has_own_tls = tls_priority > SETTINGS_PRIORITIES["addon"]
         verifies = settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES")
@@ -58,6 +62,9 @@ class DownloadHandler(HTTP11DownloadHandler):
         self._socks: tuple[str, bytes | None] | None = None
 
     async def download_request(self, request: Request) -> Response:
+        return await self._buffers.receive(request, self._download(request))
+
+    async def _download(self, request: Request) -> Response:
         self._request, self._socks = request, None
         is_confidential = self._confidential and request in self._confidential
         self._connections.tls_policy = (

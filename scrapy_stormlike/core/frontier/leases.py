@@ -59,6 +59,9 @@ class LeaseManager:
         self.claim_at = 0.0
         self.claim_parked = True
         self.came_up_short = False
+        self.has_tried_parked = False
+        """Hosts come in the order of their waiting, and one has come that was parked anew."""
+        self._opened = dispatcher.schedule.now()
         self.refill = Refill(config, link, dispatcher, seeds, self.selection)
         self._share, self._share_until = 0, 0.0
         self._wanted_by_peers: Collection[str] = ()
@@ -236,6 +239,7 @@ class LeaseManager:
                 queue.pace.pause(wait, now, reason, park=host.parked)
                 dispatcher.changed_queues.add(queue)
         self.refill.queried_at = began
+        self.has_tried_parked |= any(x.parked and x.not_before > self._opened for x in leases)
         if room > 0:
             self.came_up_short = len(leases) < room
             if not self.came_up_short:

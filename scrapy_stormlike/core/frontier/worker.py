@@ -359,7 +359,7 @@ class FrontierWorker(ABC):
             pending = True
         leases.review(peers)
         # Hosts that fail in turn must not keep a run going for ever.
-        leases.claim_parked = pending or not leases.came_up_short
+        leases.claim_parked = pending or not (leases.came_up_short or leases.has_tried_parked)
         self._age_seen()
         self._report()
         peers_busy = self._are_busy(peers)

@@ -50,6 +50,8 @@ class Pace:
         self.pause_reason = ""
         self.parked = False
         self.strikes = 0
+        self.failures = 0
+        """How often in a row its robots.txt was unreachable."""
         self.unsaved = False
         """It has learnt something that the next owner must know, even after a kill."""
 
@@ -119,6 +121,7 @@ class Pace:
             "seen": self._seen + offset if self._seen != _LONG_AGO else None,
             "crawl_delays": dict(self._crawl_delays),
             "strikes": self.strikes,
+            "failures": self.failures,
             "paused": self.pause_reason,
         }
         return {key: value for key, value in state.items() if value}
@@ -128,7 +131,7 @@ class Pace:
         if state:
             self._crawl_delays = dict(state.get("crawl_delays", {}))
             self._work_out_delay()
-        self.strikes = state.get("strikes", 0)
+        self.strikes, self.failures = state.get("strikes", 0), state.get("failures", 0)
         self.unsaved = False
         if blind:
             self._seen = now

@@ -95,6 +95,8 @@ class _OpenFile:
         if self.size > self._synced_size:
             self._file.flush()
             os.fsync(self._file.fileno())
+            if not os.fstat(self._file.fileno()).st_nlink:
+                raise OSError("the open file was deleted")
             self._synced_size, self._synced_captures = self.size, self.captures
 
     def close(self) -> None:

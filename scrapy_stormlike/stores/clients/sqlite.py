@@ -62,6 +62,7 @@ class SQLite(Database):
         self._log = Path(f"{self.path.resolve()}-wal")
         self.syncs_commits = False
         """Whether each commit must outlast a power cut. All do once the connection is closed."""
+        self._file: os.stat_result | None = None
         super().__init__(f"SQLite file {self.path}")
 
     def now(self) -> int:
@@ -76,6 +77,7 @@ class SQLite(Database):
     def execute(self, sql: str, *params: Any) -> int:
         count = super().execute(sql, *params)
         if not self._connection.in_transaction:
+            self._check_file()
             # The commit stands whether or not this works, and the next one tries again.
             with suppress(sqlite3.Error, OSError):
                 if self._log.stat().st_size > _LOG_BYTES:
@@ -89,6 +91,15 @@ class SQLite(Database):
                 with self._log.open("rb+") as log:
                     os.fsync(log.fileno())
         super().close()
+
+    def _check_file(self) -> None:
+        """SQLite goes on writing to a file that has lost its name, and nobody will read that."""
+        try:
+            is_there = self._file is None or os.path.samestat(self._file, self.path.stat())
+        except (FileNotFoundError, NotADirectoryError):
+            is_there = False
+        if not is_there:
+            raise StorageError(f"{self.label} was deleted, moved or replaced while in use.")
 
     def _checkpoint(self) -> None:
         """Copy the log into the file while nobody can write.
@@ -123,6 +134,8 @@ class SQLite(Database):
                     + on_conflict(table, key, replace, add),
                     list(chain.from_iterable(part)),
                 )
+        if rows and not self._connection.in_transaction:
+            self._check_file()
 
     def query_many(self, width: int, sql: str, *params: Any) -> list[Any]:
         names = ", ".join(f"c{i}" for i in range(width))
@@ -135,9 +148,11 @@ class SQLite(Database):
         return rows
 
     def _open(self) -> sqlite3.Connection:
+        self._check_file()
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with _creating, suppress(FileExistsError):
             self.path.touch(0o600, exist_ok=False)
+        self._file = self.path.stat()
         connection = sqlite3.connect(
             self.path,
             timeout=LOCK_TIMEOUT,

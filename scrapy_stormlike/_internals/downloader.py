@@ -1,0 +1,62 @@
+"""What enters and leaves the downloader, and where its HTTP/1.1 handler keeps a body."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+from weakref import ref
+
+from scrapy import Request
+
+from scrapy_stormlike._internals import require
+
+
+class _Active(set[Request]):
+    on_add: Callable[[Request], None]
+    on_remove: Callable[[Request], None]
+
+    def add(self, request: Request) -> None:
+        super().add(request)
+        self.on_add(request)
+
+    def remove(self, request: Request) -> None:
+        super().remove(request)
+        self.on_remove(request)
+
+
+def watch_downloader(
+    downloader: Any, enters: Callable[[Request], None], leaves: Callable[[Request], None]
+) -> None:
+    """Report each request ahead of all middlewares, and again behind them."""
+    active = downloader.active = _Active(downloader.active)
+    active.on_add, active.on_remove = enters, leaves
+
+
+def lend_buffers(handler: Any, buffer_for: Callable[[Request], Any]) -> None:
+    """Have bodies written to `buffer_for(request)`, where that gives one, and not to a BytesIO."""
+    require(handler, "_pool._newConnection")
+    connect = handler._pool._newConnection
+
+    def on_response(response: Any) -> Any:
+        # Not the bound method, which would tie the response to itself until a collection.
+        deliver, response_ref = type(response).deliverBody, ref(response)
+
+        def deliver_body(reader: Any) -> None:
+            require(reader, "_bodybuf", "_request")
+            reader._bodybuf = buffer_for(reader._request) or reader._bodybuf
+            deliver(response_ref(), reader)
+
+        response.deliverBody = deliver_body
+        return response
+
+    def on_connection(protocol: Any) -> Any:
+        send = protocol.request
+        protocol.request = lambda message: send(message).addCallback(on_response)
+        return protocol
+
+    handler._pool._newConnection = lambda *args: connect(*args).addCallback(on_connection)
+
+
+def set_body(response: Any, body: bytes) -> None:
+    """Unlike `replace`, this does not settle the encoding by the body that it had."""
+    response._set_body(body)
