@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
     from scrapy_stormlike.core.frontier.facade import Frontier
     from scrapy_stormlike.core.frontier.link import StoreLink
+    from scrapy_stormlike.core.sink import Sink
 
 METADATA_KEY = "stormlike_metadata"
 
@@ -97,16 +98,11 @@ class Runtime:
         self.visit_listeners: list[Callable[[Visit], None]] = []
         """Called when a visit has its status and its items are through the pipelines."""
         self.flushers: list[Callable[[], Any]] = []
-        """Awaited, if need be, before visits are stored as done. One that raises holds them back
-        and is called again later, except that a `StorageError` stops the crawl."""
+        """Plain or async, and treated as `Sink.flush` is."""
         self.holders: list[str] = []
         """Names the sinks that may hold items back until they close, where a kill loses them.
         While there is one, this worker's pages are final only once it has closed."""
-        self.closers: list[Callable[[], Awaitable[None]]] = []
-        """Awaited after `spider_closed`. One that raises keeps the run from ending."""
-        self.finishers: list[Callable[[bool], Awaitable[None]]] = []
-        """Awaited after `closers` by the worker that is about to end the run, with whether the
-        run is complete. One that raises keeps it from ending, and a kill may repeat them."""
+        self.sinks: list[Sink] = []
 
     @classmethod
     def of(cls, crawler: Crawler) -> Runtime:
@@ -114,6 +110,11 @@ class Runtime:
         if runtime is None:
             runtime = crawler._stormlike = cls(crawler)  # type: ignore[attr-defined]
         return runtime
+
+    def add_sink(self, sink: Sink) -> None:
+        self.sinks.append(sink)
+        self.visit_listeners.append(sink.write)
+        self.flushers.append(sink.flush)
 
     def shared(self, build: Callable[[Crawler], T]) -> T:
         """This crawler's one result of `build`."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from scrapy import signals
@@ -11,6 +11,7 @@ from scrapy.exceptions import NotConfigured
 from scrapy.http.request import NO_CALLBACK
 from twisted.internet.error import DNSLookupError
 
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.policy.addresses import is_local_name, is_public, opened_by, origin_name
 from scrapy_stormlike.core.runtime import Runtime, current_visit
 from scrapy_stormlike.fetching.dns import resolve
@@ -73,7 +74,7 @@ class AddressGuard:
         return address
 
 
-class PrivateAddressMiddleware:
+class PrivateAddressMiddleware(Component):
     """Belongs after the proxy middlewares and the HTTP cache."""
 
     def __init__(self, crawler: Crawler) -> None:
@@ -83,10 +84,6 @@ class PrivateAddressMiddleware:
         if not self._guard.enabled:
             raise NotConfigured
         crawler.signals.connect(self._opened, signals.spider_opened)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     async def process_request(self, request: Request) -> None:
         if not request.url.startswith(("http:", "https:", "ftp:")):

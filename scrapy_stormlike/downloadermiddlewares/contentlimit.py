@@ -6,7 +6,7 @@ import math
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from scrapy import signals
@@ -17,6 +17,7 @@ from scrapy.responsetypes import responsetypes
 from scrapy.settings import SETTINGS_PRIORITIES
 
 from scrapy_stormlike.core import limits
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.policy.bodies import (
     decode,
     decode_checked,
@@ -171,7 +172,7 @@ class Trimmer:
         raise StopDownload(fail=False)
 
 
-class ContentLimitMiddleware:
+class ContentLimitMiddleware(Component):
     """Belongs between `HttpCompressionMiddleware` and `RedirectMiddleware`."""
 
     def __init__(self, crawler: Crawler) -> None:
@@ -194,10 +195,6 @@ class ContentLimitMiddleware:
         self._limits = limits.fingerprint(settings)
         self._key = fetching.PROTOCOL_PREFIX(settings) + "http.trimmed"
         self._reason_key = self._key + ".reason"
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     def process_request(self, request: Request) -> None:
         visit = visit_of(request)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import logging
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from scrapy import signals
 
 from scrapy_stormlike.core import limits
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.frontier.writes import modify
 from scrapy_stormlike.core.policy.transitions import requeued
 from scrapy_stormlike.core.runtime import Runtime
@@ -29,17 +30,13 @@ _VALUE = "limits"
 _OLD_LIMITS = ("STORMLIKE_", "the content limit")
 
 
-class CutRecorder:
+class CutRecorder(Component):
     def __init__(self, crawler: Crawler) -> None:
         self._runtime = Runtime.of(crawler)
         self._limits = limits.fingerprint(crawler.settings)
         # By then the page's links are taken. The other listeners must see its failure.
         self._runtime.visit_listeners.insert(0, self._visited)
         crawler.signals.connect(self._spider_opened, signals.spider_opened)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     def _visited(self, visit: Visit) -> None:
         if not visit.cuts:

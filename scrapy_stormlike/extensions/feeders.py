@@ -7,7 +7,7 @@ import logging
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from redis import RedisError
 from scrapy import Request, signals
@@ -16,6 +16,7 @@ from scrapy.utils.misc import arg_to_iter
 from scrapy_redis.spiders import RedisMixin
 
 from scrapy_stormlike._internals.engine import is_closing
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.settings.crawl import LEASE
@@ -52,7 +53,7 @@ class _Receipt:
         return not any(visit.handed_back or frontier.is_open(visit) for visit in self.unstorable)
 
 
-class RedisFeeder:
+class RedisFeeder(Component):
     """Reads the key of a `RedisSpider` in its place, also while the crawl is busy."""
 
     _spider: Any
@@ -72,10 +73,6 @@ class RedisFeeder:
         self._warned_at = -_REMINDER
         self._closed = asyncio.Event()
         crawler.signals.connect(self._open, signals.spider_opened)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     def _open(self, spider: Any) -> None:
         settings = self._crawler.settings

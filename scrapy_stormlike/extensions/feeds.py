@@ -18,6 +18,7 @@ from scrapy.utils.misc import build_from_crawler
 from scrapy_stormlike._internals.feeds import batch_uri
 from scrapy_stormlike.core.identity import status_url
 from scrapy_stormlike.core.runtime import Runtime
+from scrapy_stormlike.core.sink import Sink
 from scrapy_stormlike.errors import StorageError
 from scrapy_stormlike.model import ReadyMade
 from scrapy_stormlike.sinks.feeds import files, formats
@@ -40,7 +41,7 @@ _TEND_EVERY = 60.0
 _INTERRUPTIONS = {"shutdown", "stormlike_error"}
 
 
-class FeedGuard:
+class FeedGuard(Sink):
     def __init__(
         self,
         crawler: Crawler,
@@ -60,8 +61,7 @@ class FeedGuard:
         self._closing = asyncio.Event()
         self._tending: asyncio.Task[None] | None = None
         self._is_ending = False
-        runtime.closers.append(self._close)
-        runtime.finishers.append(manager.finish)
+        runtime.add_sink(self)
         if exporter is None:
             return
         if isinstance(crawler.spider, ReadyMade):
@@ -262,7 +262,10 @@ class FeedGuard:
         if self._run.continuous and not feed.is_shared:
             batch.forget()
 
-    async def _close(self) -> None:
+    async def finish(self, complete: bool) -> None:
+        await self._manager.finish(complete)
+
+    async def close(self) -> None:
         try:
             if self._tending is not None:
                 await self._tending

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from scrapy import signals
 from scrapy.exceptions import NotConfigured
 
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.errors import StormlikeError
 from scrapy_stormlike.filters import sources as rulesources
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-class LiveRules:
+class LiveRules(Component):
     def __init__(self, crawler: Crawler) -> None:
         runtime = Runtime.of(crawler)
         files = runtime.shared(url_filters).rule_files + runtime.shared(parse_filters).rule_files
@@ -35,10 +36,6 @@ class LiveRules:
         self._tasks: list[asyncio.Task[None]] = []
         crawler.signals.connect(self._start, signals.spider_opened)
         crawler.signals.connect(self._stop, signals.spider_closed)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     async def _start(self) -> None:
         self._tasks = [asyncio.create_task(self._watch(file)) for file in self._files]

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from scrapy.crawler import Crawler
 
     from scrapy_stormlike.sinks.metrics.sender import Sender
-    from scrapy_stormlike.sinks.metrics.sinks import Sink
+    from scrapy_stormlike.sinks.metrics.sinks import MetricsSink
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class Metrics(Component):
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler, self._runtime = crawler, Runtime.of(crawler)
-        self._sink: Sink | None = None
+        self._sink: MetricsSink | None = None
         self._sender: Sender | None = None
         if url := METRICS_URL(crawler.settings):
             from scrapy_stormlike.sinks.metrics.sinks import open_sink
@@ -85,7 +85,7 @@ class Metrics(Component):
                 logger.debug("The dashboard's history is not stored this time: %s", error)
 
     async def _close(self) -> None:
-        await self._monitor.close()
+        await self._monitor.stop()
         if self._recording is not None:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._recording, CLOSE_PATIENCE)

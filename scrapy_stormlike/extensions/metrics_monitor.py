@@ -16,6 +16,7 @@ from scrapy import signals
 from scrapy_stormlike.core.identity import crawl_name
 from scrapy_stormlike.core.policy.metadata import whole_number
 from scrapy_stormlike.core.runtime import Runtime
+from scrapy_stormlike.core.sink import Sink
 from scrapy_stormlike.errors import StormlikeError
 from scrapy_stormlike.model import Status, Visit, first
 from scrapy_stormlike.settings.monitoring import HEALTH_TIMEOUT, METRICS_INTERVAL
@@ -52,8 +53,8 @@ _RECENT = {
 }
 
 
-class Monitor:
-    """Keeps these stats up to date. Use through `Runtime.shared`."""
+class Monitor(Sink):
+    """Keeps these stats up to date. As a sink it holds nothing back. Use `Runtime.shared`."""
 
     def __init__(self, crawler: Crawler) -> None:
         assert crawler.stats is not None
@@ -74,9 +75,9 @@ class Monitor:
         self._earlier: tuple[float, dict[str, float]] = (self._started, {})
         self._loops: list[asyncio.Task[None]] = []
         self._closing: asyncio.Task[None] | None = None
-        self._runtime.visit_listeners.append(self._visited)
+        self._runtime.add_sink(self)
         crawler.signals.connect(self._open, signals.spider_opened)
-        crawler.signals.connect(self.close, signals.spider_closed)
+        crawler.signals.connect(self.stop, signals.spider_closed)
 
     @cached_property
     def crawl(self) -> str:
@@ -104,7 +105,7 @@ class Monitor:
         else:
             self._loops.append(asyncio.create_task(self._keep_counting()))
 
-    async def close(self) -> None:
+    async def stop(self) -> None:
         """Take the last sample. Signal handlers run side by side, so others may wait for it too."""
         self._closing = self._closing or asyncio.create_task(self._finish())
         await self._closing
@@ -137,7 +138,7 @@ class Monitor:
         for listener in self.listeners:
             listener(numbers)
 
-    def _visited(self, visit: Visit) -> None:
+    def write(self, visit: Visit) -> None:
         count, metadata, page = self._count, visit.metadata, visit.page
         if visit.status in _SUCCESSES:
             self._success = time.monotonic()

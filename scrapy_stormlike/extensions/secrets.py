@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from scrapy import signals
 
 from scrapy_stormlike._internals.startup import spider_arguments
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.frontier.secrets import agree_on_salt
 from scrapy_stormlike.core.policy import secrets
 from scrapy_stormlike.core.runtime import Runtime
@@ -78,7 +79,7 @@ def learn_settings(settings: BaseSettings) -> None:
                 SECRETS.add(name, value)
 
 
-class Redaction:
+class Redaction(Component):
     def __init__(self, crawler: Crawler) -> None:
         self._runtime = Runtime.of(crawler)
         for argument, given in (spider_arguments(crawler) or {}).items():
@@ -87,10 +88,6 @@ class Redaction:
                 for name, value in secrets.in_argument(argument, given):
                     SECRETS.add(name, value)
         crawler.signals.connect(self._opened, signals.spider_opened)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     async def _opened(self) -> None:
         if self._runtime.crawl_store is not None:

@@ -23,6 +23,7 @@ from scrapy_stormlike._internals.wire import Arrival, Wiretap
 from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.policy import secrets
 from scrapy_stormlike.core.runtime import Runtime, visit_of
+from scrapy_stormlike.core.sink import Sink
 from scrapy_stormlike.downloadermiddlewares.addresses import is_start
 from scrapy_stormlike.downloadermiddlewares.auth import secret_headers
 from scrapy_stormlike.downloadermiddlewares.contentlimit import TRIMMED_KEY
@@ -47,7 +48,7 @@ _VALIDATORS = (b"ETag", b"Last-Modified")
 _SPECIFICATION = "https://iipc.github.io/warc-specifications/specifications/warc-format/warc-1.1/"
 
 
-class WarcWriter(Component):
+class WarcWriter(Component, Sink):
     """It sees responses before any middleware does: still compressed, and redirects too."""
 
     def __init__(self, crawler: Crawler) -> None:
@@ -64,7 +65,7 @@ class WarcWriter(Component):
         self._flusher: asyncio.Task[None] | None = None
         self._crowded = asyncio.Event()
         self._paused = False
-        Runtime.of(crawler).flushers.append(self._archive.flush)
+        Runtime.of(crawler).add_sink(self)
         crawler.signals.connect(self._open, signals.spider_opened)
         crawler.signals.connect(self._note_head, signals.headers_received)
         crawler.signals.connect(self._record, signals.response_downloaded)
@@ -78,6 +79,9 @@ class WarcWriter(Component):
             logger.info("This download handler hides the bytes of headers, so WARC rebuilds them.")
         self._flusher = asyncio.create_task(self._keep_flushing())
         await self._archive.repair()
+
+    async def flush(self) -> None:
+        await self._archive.flush()
 
     async def _close(self) -> None:
         if self._flusher:

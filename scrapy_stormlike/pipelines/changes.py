@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from itemadapter import ItemAdapter
 from pydispatch import dispatcher  # type: ignore[import-untyped]
 from scrapy import signals
 
 from scrapy_stormlike.core import limits
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.core.runtime import Runtime, current_visit
+from scrapy_stormlike.core.sink import Sink
 from scrapy_stormlike.document import Document
 from scrapy_stormlike.model import Metadata, Status, Visit, to_metadata
 from scrapy_stormlike.pipelines.noindex import NoIndex
@@ -37,7 +39,7 @@ def open_visit() -> Visit | None:
     return visit if isinstance(visit, ScheduledVisit) and not visit.finished else None
 
 
-class ChangePipeline:
+class ChangePipeline(Component, Sink):
     """Sets `Visit.changed` and sends `page_changed`. It rests while nobody needs either."""
 
     def __init__(self, crawler: Crawler) -> None:
@@ -47,14 +49,9 @@ class ChangePipeline:
         self._needed = ADAPTIVE(crawler.settings)
         self._growing: dict[Visit, Harvest] = {}
         self._judged: dict[Visit, Harvest] = {}
-        self._runtime.visit_listeners.append(self._visited)
-        self._runtime.flushers.append(self._flush)
+        self._runtime.add_sink(self)
         crawler.signals.connect(self._item_missed, signals.item_dropped)
         crawler.signals.connect(self._item_missed, signals.item_error)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     async def process_item(self, item: Any) -> Any:
         visit = open_visit()
@@ -103,7 +100,7 @@ class ChangePipeline:
         if visit is not None and (self._needed or self._has_listeners()):
             self._harvest(visit).partial = True
 
-    def _visited(self, visit: Visit) -> None:
+    def write(self, visit: Visit) -> None:
         if visit in self._growing or self._needed or self._has_listeners():
             harvest = self._judged[visit] = self._harvest(visit)
             del self._growing[visit]
@@ -127,7 +124,7 @@ class ChangePipeline:
     async def _confirm(self, judged: Mapping[Visit, Harvest]) -> None:
         """Finish acting on verdicts. After an error, it is called with them again."""
 
-    async def _flush(self) -> None:
+    async def flush(self) -> None:
         judged = dict(self._judged)
         await self._confirm(judged)
         for visit, harvest in judged.items():

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from scrapy.exceptions import DropItem, NotConfigured
 
 from scrapy_stormlike._internals.items import send_item
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.runtime import Runtime, note_cut
 from scrapy_stormlike.document import Document, document_of
 from scrapy_stormlike.errors import ParseError
@@ -20,17 +21,13 @@ if TYPE_CHECKING:
     from scrapy_stormlike.parsefilters import ParseFilterChain
 
 
-class ParseFilterPipeline:
+class ParseFilterPipeline(Component):
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
         self._chain = Runtime.of(crawler).shared(parse_filters)
         if not self._chain:
             raise NotConfigured
         self._subdocuments: WeakSet[Page] = WeakSet()
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     async def process_item(self, item: Any) -> Any:
         if not isinstance(item, Document) or item.page in self._subdocuments:

@@ -56,9 +56,9 @@ class Ending:
     async def conclude(self, reason: str) -> None:
         """Call it after `spider_closed`."""
         frontier = self._frontier
-        for close in self._runtime.closers:
+        for sink in self._runtime.sinks:
             try:
-                await close()
+                await sink.close()
             except Exception as error:
                 frontier.fail(error)
         try:
@@ -95,8 +95,8 @@ class Ending:
             self._claim_end
         )
         if ends:
-            for finish in self._runtime.finishers:
-                await finish(outcome == "complete")
+            for sink in self._runtime.sinks:
+                await sink.finish(outcome == "complete")
             if not frontier.run.batch:
                 await self._link.call(partial(self._tidy, outcome))
         stats = await self._link.call(self._run_stats.of_all_workers)

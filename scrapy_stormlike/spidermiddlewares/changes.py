@@ -7,21 +7,23 @@ import json
 import logging
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from scrapy import Spider, signals
 from scrapy.utils.request import RequestFingerprinter
 
-from scrapy_stormlike.core.frontier.commits import flush
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.frontier.facade import Frontier
 from scrapy_stormlike.core.frontier.link import StoreLink
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.core.identity import status_url
+from scrapy_stormlike.core.outages import wait_out
 from scrapy_stormlike.core.runtime import RunInfo, Runtime, current_visit
+from scrapy_stormlike.core.sink import Sink, patiently
 from scrapy_stormlike.document import Document
 from scrapy_stormlike.errors import StormlikeError
 from scrapy_stormlike.model import Status, UrlRecord, Visit
@@ -54,7 +56,7 @@ _START_LOST_ITEMS = "start lost items"
 _HIDDEN_ROWS = "hidden rows"
 
 
-class ChangesMiddleware:
+class ChangesMiddleware(Component, Sink):
     """Stores each item before its page is done, and compares when the run ends."""
 
     _link: StoreLink
@@ -82,10 +84,6 @@ class ChangesMiddleware:
         self._reason = ""
         crawler.signals.connect(self._open, signals.spider_opened)
 
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
-
     async def _open(self, spider: Spider) -> None:
         runtime, settings = self._runtime, self._crawler.settings
         if runtime.store is None or runtime.run is None or runtime.frontier is None:
@@ -109,25 +107,13 @@ class ChangesMiddleware:
         connect(self._item_scraped, signals.item_scraped)
         connect(self._item_failed, signals.item_error)
         connect(self._spider_closed, signals.spider_closed)
-        runtime.visit_listeners.append(self._visited)
-        runtime.flushers.append(self._flush)
-        runtime.closers.append(self._close)
-        runtime.finishers.append(self._finish)
+        runtime.add_sink(self)
         if self._run.continuous:
             self._reporter = asyncio.create_task(self._keep_reporting())
 
     async def _call(self, work: Callable[[Store], T]) -> T:
-        results = []
-
-        async def report_changes() -> None:
-            results.append(await self._link.attempt(work))
-
-        await self._patiently(report_changes)
-        return results[0]
-
-    async def _patiently(self, work: Callable[[], Awaitable[None]]) -> None:
         """Wait out an outage for as long as the crawl does."""
-        await flush([work], lambda: time.monotonic() > self._pages.give_up_at)
+        return await wait_out(lambda: self._link.attempt(work), self._pages.has_given_up)
 
     async def process_start(self, start: AsyncIterator[Any]) -> AsyncIterator[Any]:
         try:
@@ -141,7 +127,7 @@ class ChangesMiddleware:
     async def _make_room(self) -> None:
         if len(self._scraped) >= BATCH and not self._frontier.failed:
             try:
-                await self._patiently(self._flush)
+                await patiently(self.flush, self._pages.has_given_up)
             except StormlikeError as error:
                 self._frontier.fail(error)
 
@@ -197,7 +183,7 @@ class ChangesMiddleware:
                 detail,
             )
 
-    def _visited(self, visit: Visit) -> None:
+    def write(self, visit: Visit) -> None:
         at = self._visits.pop(visit, self._now())
         if visit.status not in {Status.FETCHED, Status.REDIRECTION}:
             if (
@@ -217,7 +203,7 @@ class ChangesMiddleware:
     def _spider_closed(self, reason: str) -> None:
         self._reason = reason
 
-    async def _flush(self) -> None:
+    async def flush(self) -> None:
         async with self._flushing:
             if scraped := self._scraped[:]:
                 await self._link.attempt(lambda store: self._ledger.record(store, scraped))
@@ -236,22 +222,22 @@ class ChangesMiddleware:
         except Exception as error:
             self._frontier.fail(error)
 
-    async def _close(self) -> None:
+    async def close(self) -> None:
         self._closing.set()
         if self._reporter is not None:
             await self._reporter
-        await self._patiently(self._flush)
+        await patiently(self.flush, self._pages.has_given_up)
         # An incremental crawl that is stopped each night may never come to the end of a run.
         if self._run.mode == "incremental" and self._reason != "finished":
             await self._report_news(self._now())
 
     async def _report_news(self, until: int) -> None:
-        await self._patiently(self._flush)
+        await patiently(self.flush, self._pages.has_given_up)
         async with self._reporting():
             continuous = self._run.continuous
             await self._call(partial(self._ledger.settle_news, until=until, continuous=continuous))
 
-    async def _finish(self, complete: bool) -> None:
+    async def finish(self, complete: bool) -> None:
         ledger, absences = self._ledger, None
         facts = await self._call(ledger.note)
         async with self._reporting():

@@ -5,10 +5,11 @@ from __future__ import annotations
 import logging
 from collections.abc import AsyncIterator
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from scrapy import Spider, signals
 
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.frontier.refetch import feeds_begun, refetch
 from scrapy_stormlike.core.frontier.start_scope import Sites, StartScope
 from scrapy_stormlike.core.frontier.sweep import sweep
@@ -35,17 +36,13 @@ logger = logging.getLogger(__name__)
 _SAMPLE = 200
 
 
-class StartMiddleware:
+class StartMiddleware(Component):
     """Keeps a start to its seeds' scope, and refetches all that for `-O` or a new index."""
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler, self._runtime = crawler, Runtime.of(crawler)
         self._scope: StartScope | None = None
         crawler.signals.connect(self._open, signals.spider_opened)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     async def _open(self, spider: Spider) -> None:
         if (frontier := self._runtime.frontier) is None:

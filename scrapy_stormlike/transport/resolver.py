@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import time
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from scrapy import signals
 from scrapy.exceptions import NotConfigured
 from scrapy.resolver import dnscache
 
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.settings.declare import NEVER
 from scrapy_stormlike.settings.fetching import DNS_TTL
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 _SWEEPS_A_LIFETIME = 10
 
 
-class DnsExpiry:
+class DnsExpiry(Component):
     """An extension that drops old answers from the cache which Scrapy's resolvers share."""
 
     def __init__(self, crawler: Crawler) -> None:
@@ -30,10 +31,6 @@ class DnsExpiry:
         self._timer: asyncio.TimerHandle | None = None
         crawler.signals.connect(self._sweep, signals.spider_opened)
         crawler.signals.connect(self._stop, signals.spider_closed)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     def _sweep(self) -> None:
         now = time.monotonic()

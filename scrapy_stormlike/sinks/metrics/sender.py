@@ -10,7 +10,7 @@ from collections import deque
 from scrapy_stormlike.errors import StormlikeError
 from scrapy_stormlike.settings.declare import NEVER
 from scrapy_stormlike.sinks.metrics.points import Point
-from scrapy_stormlike.sinks.metrics.sinks import Sink
+from scrapy_stormlike.sinks.metrics.sinks import MetricsSink
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ class Sender:
 
     def __init__(
         self,
-        sink: Sink,
+        sink: MetricsSink,
         crawl: str,
         worker: str,
         ttl: float = NEVER,

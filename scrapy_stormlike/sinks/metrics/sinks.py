@@ -22,7 +22,7 @@ from scrapy_stormlike.stores.clients.endpoint import Rejected
 from scrapy_stormlike.stores.clients.urls import engine_of, shown
 
 
-class Sink(ABC):
+class MetricsSink(ABC):
     """It connects when first used."""
 
     @abstractmethod
@@ -41,7 +41,7 @@ class Sink(ABC):
     def close(self) -> None: ...
 
 
-def open_sink(url: str, settings: Source) -> Sink:
+def open_sink(url: str, settings: Source) -> MetricsSink:
     url = url.strip()
     engine = engine_of(url)
     if engine in {"elasticsearch", "opensearch"}:
@@ -75,7 +75,7 @@ def _event(point: Point) -> dict[str, Any]:
     return _document(point) | numbers | {"@timestamp": iso(point.timestamp)}
 
 
-class ElasticsearchSink(Sink):
+class ElasticsearchSink(MetricsSink):
     _TYPES = {"timestamp": "date", "value": "double", "delta": "double"}
     _DATE_LENGTHS = {"daily": len("2031-03-04"), "monthly": len("2031-03"), None: 0}
 
@@ -128,7 +128,7 @@ class ElasticsearchSink(Sink):
         self._client.close()
 
 
-class SolrSink(Sink):
+class SolrSink(MetricsSink):
     def __init__(self, url: str, settings: Source) -> None:
         from scrapy_stormlike.stores.clients.solr import SolrClient
 
@@ -153,7 +153,7 @@ class SolrSink(Sink):
         self._client.close()
 
 
-class SqlSink(Sink):
+class SqlSink(MetricsSink):
     _TIME_TYPES = {"sqlite": "TEXT", "postgresql": "TIMESTAMPTZ", "mysql": "DATETIME(3)"}
 
     def __init__(self, url: str, settings: Source) -> None:
