@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
@@ -12,6 +12,7 @@ from scrapy.exceptions import NotConfigured
 from scrapy.http import HtmlResponse, Response
 from scrapy.http.request import NO_CALLBACK
 
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.fetching.browser import page_rendered
@@ -42,7 +43,7 @@ async def render(crawler: Crawler, request: Request, response: Response) -> Resp
     return result
 
 
-class BrowserMiddleware:
+class BrowserMiddleware(Component):
     """Belongs just below `HttpCompressionMiddleware`, since it needs decoded bodies."""
 
     def __init__(self, crawler: Crawler) -> None:
@@ -56,10 +57,6 @@ class BrowserMiddleware:
         with suppress(NotConfigured):
             self._redirects = RedirectMiddleware.from_crawler(crawler)
         crawler.signals.connect(self._ask_in_full, signals.request_reached_downloader)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     async def process_response(self, request: Request, response: Response) -> Request | Response:
         is_page = response.status == 200 and isinstance(response, HtmlResponse) and response.body

@@ -6,7 +6,7 @@ import asyncio
 import time
 from collections import Counter, deque
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from scrapy import signals
 from scrapy.exceptions import IgnoreRequest
@@ -14,6 +14,7 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy_stormlike._internals.downloader import watch_downloader
 from scrapy_stormlike._internals.engine import discount_downloads, download_slot, is_closing, wake
 from scrapy_stormlike._internals.requests import keep_out_of_http_cache
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.core.frontier.seeding import address_of, quick_queue_namer
 from scrapy_stormlike.core.policy.pacing import Pace, Pacer
@@ -389,16 +390,12 @@ def _visit_of(request: Request) -> ScheduledVisit | None:
     return visit if isinstance(visit, ScheduledVisit) and visit.downloading else None
 
 
-class PolitenessMiddleware:
+class PolitenessMiddleware(Component):
     """An early request waits here, so that no middleware sees it twice."""
 
     def __init__(self, crawler: Crawler) -> None:
         self._politeness = Runtime.of(crawler).shared(Politeness)
         self._caches = crawler.settings.getbool("HTTPCACHE_ENABLED")
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     async def process_request(self, request: Request) -> None:
         if host := host_of(request.url):

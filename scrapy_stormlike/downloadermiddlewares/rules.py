@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from scrapy.http.request import NO_CALLBACK
 
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.downloadermiddlewares.addresses import is_start
 from scrapy_stormlike.fetching.refusals import Refused
@@ -19,14 +20,10 @@ if TYPE_CHECKING:
     from scrapy.crawler import Crawler
 
 
-class RulesMiddleware:
+class RulesMiddleware(Component):
     def __init__(self, crawler: Crawler) -> None:
         self._chain = Runtime.of(crawler).shared(url_filters)
         self._crawler = crawler
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     @cached_property
     def _section(self) -> Section | None:

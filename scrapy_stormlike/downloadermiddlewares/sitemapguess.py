@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.policy.guesses import GUESSED, WRONG_GUESS
 from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.downloadermiddlewares.robotstxt import RobotsCache, origin_of
@@ -33,7 +34,7 @@ def _leads_to_sitemap(response: Response) -> bool:
     return response.status == 200 and bool(_SITEMAP.search(start))
 
 
-class SitemapGuessMiddleware:
+class SitemapGuessMiddleware(Component):
     """Belongs below `RetryMiddleware`. A wrong guess is no failure, and leaves no row."""
 
     def __init__(self, crawler: Crawler) -> None:
@@ -41,10 +42,6 @@ class SitemapGuessMiddleware:
         self._stats = crawler.stats
         self._robots = Runtime.of(crawler).shared(RobotsCache)
         self._tried: set[str] = set()
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     def process_response(self, request: Request, response: Response) -> Response:
         visit = visit_of(request)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from scrapy.exceptions import DropItem
 
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.document import Document
 from scrapy_stormlike.model import flag
 
@@ -17,16 +18,12 @@ class NoIndex(DropItem):
     """Unlike other drops, it leaves no doubt about what the page holds."""
 
 
-class NoIndexPipeline:
+class NoIndexPipeline(Component):
     """Belongs after the index, which must see such a page to delete its document."""
 
     def __init__(self, crawler: Crawler) -> None:
         assert crawler.stats is not None
         self._stats = crawler.stats
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     async def process_item(self, item: Any) -> Any:
         if isinstance(item, Document) and flag(item.metadata or {}, "robots.noIndex"):

@@ -5,10 +5,11 @@ from __future__ import annotations
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from scrapy import signals
 
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.model import Status, Visit, first, flag
 from scrapy_stormlike.parsing import Page
@@ -41,7 +42,7 @@ def _fix(rule: Rejection) -> str:
     return _FIXES.get(str(rule)) or _FIXES.get(rule.filter) or "Change STORMLIKE_URL_FILTERS."
 
 
-class DeadEnds:
+class DeadEnds(Component):
     """It rests from the first page that is no seed."""
 
     def __init__(self, crawler: Crawler) -> None:
@@ -54,10 +55,6 @@ class DeadEnds:
         self._went_on = False
         self._runtime.visit_listeners.append(self._visited)
         crawler.signals.connect(self._closed, signals.spider_closed)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     def _visited(self, visit: Visit) -> None:
         if self._went_on:

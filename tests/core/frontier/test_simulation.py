@@ -56,6 +56,7 @@ async def freezes(world):
     await world.finish()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("kinds", [PLAIN, EVERY_KIND], ids=["stored", "mixed"])
 @pytest.mark.parametrize("mode", ["incremental", "continue", "replay"])
