@@ -76,6 +76,11 @@ class UrlRecord:
     version: Any = field(default=None, compare=False)
     """Set by the store on reading, and meaningful to it alone."""
 
+    @property
+    def is_link(self) -> bool:
+        """Whether it is a plain URL, as `StormSpider` stores them, and no spider's request."""
+        return self.request is None and "local" not in self.private
+
 
 @dataclass(slots=True)
 class Outlink:

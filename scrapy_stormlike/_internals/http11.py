@@ -7,15 +7,16 @@ from collections.abc import Callable
 from typing import Any
 
 from scrapy_stormlike._internals import require
+from scrapy_stormlike._internals.leniency import LenientParser
 
-MAX_HEADER_LINE = 65_536
+MAX_HEADER_LINE = 262_144  # What Chromium takes of a whole head.
 LONG_HEADER_LINE = f"a header line is longer than {MAX_HEADER_LINE:,} bytes"
 
 Router = Callable[[tuple[Any, ...], Any], tuple[tuple[Any, ...], Any]]
 """From a pool key and an endpoint to those that are to be used."""
 
 
-def _limit_header_lines(protocol: Any) -> Any:
+def _tune_parser(protocol: Any, lenient: bool) -> Any:
     """Left alone, Twisted hangs up at 16 KB, which looks as if the server had."""
     send = protocol.request
 
@@ -26,6 +27,8 @@ def _limit_header_lines(protocol: Any) -> Any:
         answer = send(message)
         if parser := getattr(protocol, "_parser", None):
             parser.MAX_LENGTH, parser.lineLengthExceeded = MAX_HEADER_LINE, refuse
+            if lenient:
+                parser.__class__ = LenientParser
         return answer
 
     protocol.request = request
@@ -35,7 +38,9 @@ def _limit_header_lines(protocol: Any) -> Any:
 class Connections:
     """Reroutes a handler's connections, and keeps at most `most_idle` of them open unused."""
 
-    def __init__(self, handler: Any, route: Router, most_idle: int) -> None:
+    def __init__(
+        self, handler: Any, route: Router, most_idle: int, *, lenient: bool = False
+    ) -> None:
         require(handler, "_contextFactory", "_pool._connections", "_pool._timeouts")
         pool = handler._pool
         require(pool, "_newConnection", "_putConnection", "_removeConnection")
@@ -45,7 +50,7 @@ class Connections:
         pool.getConnection = lambda key, endpoint: get(*route(key, endpoint))
         pool._putConnection = self._rest
         connect = pool._newConnection
-        pool._newConnection = lambda *args: connect(*args).addCallback(_limit_header_lines)
+        pool._newConnection = lambda *args: connect(*args).addCallback(_tune_parser, lenient)
 
     @property
     def tls_policy(self) -> Any:

@@ -10,6 +10,7 @@ _GROUP = "DOWNLOADER_MIDDLEWARES"
 _OURS = "scrapy_stormlike.downloadermiddlewares."
 _HANDLER = "scrapy_stormlike.transport.handler.DownloadHandler"
 _REPLACED = ("robotstxt.RobotsTxtMiddleware", "cookies.CookiesMiddleware")
+_READY_MADE = {"cookies.CookiesMiddleware": "pagecookies.PageCookiesMiddleware"}
 # Those that have nothing to do turn themselves off.
 _ADDED = {
     "addresses.LocalFilesMiddleware": 60,
@@ -26,7 +27,12 @@ _ADDED = {
 def install(settings: BaseSettings, ready_made: bool) -> None:
     _install_redaction(settings, ready_made)
     for name in _REPLACED:
-        replace_component(settings, _GROUP, f"scrapy.downloadermiddlewares.{name}", _OURS + name)
+        ours = _READY_MADE.get(name, name) if ready_made else name
+        replace_component(settings, _GROUP, f"scrapy.downloadermiddlewares.{name}", _OURS + ours)
+    if ready_made:
+        add_component(settings, _GROUP, _OURS + "revalidation.RevalidationMiddleware", 725)
+        documents = "scrapy_stormlike.spidermiddlewares.documents.DocumentMiddleware"
+        add_component(settings, "SPIDER_MIDDLEWARES", documents, 40)
     for name, order in _ADDED.items():
         add_component(settings, _GROUP, _OURS + name, order)
     # Ahead of politeness, as a refusal costs no delay, but behind a cache, which needs no DNS.

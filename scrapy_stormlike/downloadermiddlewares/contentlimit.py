@@ -41,6 +41,8 @@ if TYPE_CHECKING:
 TRIMMED_KEY = "stormlike_trimmed"
 """In `Request.meta`: why the body was cut, from the moment that is known."""
 
+_ONLY_DAMAGED = "damaged"
+"""In `UrlRecord.private`: the page has never arrived whole."""
 _SHARE_OF_TIMEOUT = 0.8
 _STREAM_SAMPLE = 1 << 16
 # Brotli and Zstandard may need a whole block before they give any output.
@@ -111,6 +113,8 @@ class Trimmer:
         decoded, is_damaged = decode_checked(response.body, encoding, download.limit)
         if is_damaged and TRIMMED_KEY not in request.meta:
             response.flags.append("damaged")
+            if decoded is None and response.status >= 300:
+                decoded = response.body  # Its status says it all.
         body = response.body if decoded is None else decoded
         if len(body) > download.limit and download.widen(body) and decoded is not None:
             body = decode(response.body, encoding, download.limit) or b""
@@ -178,7 +182,7 @@ class ContentLimitMiddleware(Component):
     def __init__(self, crawler: Crawler) -> None:
         settings = crawler.settings
         ready_made = issubclass(crawler.spidercls, ReadyMade)
-        self._crawler = crawler
+        self._crawler, self._ready_made = crawler, ready_made
         self._stats = crawler.stats
         self._trimmer = Runtime.of(crawler).shared(Trimmer)
         self._document_limit = as_limit(fetching.DOCUMENT_LIMIT(settings))
@@ -213,7 +217,7 @@ class ContentLimitMiddleware(Component):
             limit, document_limit = as_limit(own), 0
         if flag(metadata, "isSitemap") or flag(metadata, "isFeed"):
             limit = max(limit, document_limit)
-        if limit < math.inf:
+        if limit < math.inf or self._ready_made:
             self._trimmer.watch(request, limit, document_limit)
 
     def process_response(self, request: Request, response: Response) -> Response:
@@ -228,7 +232,20 @@ class ContentLimitMiddleware(Component):
                 note_cut(self._crawler, visit, self._cut(request, response, reason, download))
             assert self._stats
             self._stats.inc_value(f"stormlike/trimmed/{reason}")
+        elif "damaged" in response.flags and 200 <= response.status < 300:
+            self._note_damage(visit_of(request))
+        elif response.status == 200:
+            visit_of(request).private.pop(_ONLY_DAMAGED, None)
         return response
+
+    def _note_damage(self, visit: Visit) -> None:
+        """What can be read stands for the page, as in a browser, unless all of it was once read."""
+        is_best = visit.private.get(_ONLY_DAMAGED) or not visit.private.get("good")
+        visit.private.pop(VALIDATORS, None)
+        if is_best:
+            visit.private[_ONLY_DAMAGED] = True
+        cut = Cut("damaged compression", "its body is corrupt or breaks off", is_best)
+        note_cut(self._crawler, visit, cut)
 
     def _refuse_long_link(self, visit: Visit) -> None:
         if visit.row and visit.row.request is None and not visit.private.get("seed"):

@@ -9,6 +9,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Collection
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field
 from http.cookiejar import Cookie
 from typing import TYPE_CHECKING, Any, Self
@@ -183,4 +184,4 @@ class CookiesMiddleware(scrapy_cookies.CookiesMiddleware):
 
 
 def _record(cookie: Cookie) -> Record:
-    return {name.lstrip("_"): value for name, value in vars(cookie).items()}
+    return {name.lstrip("_"): copy(value) for name, value in vars(cookie).items()}

@@ -10,7 +10,7 @@ from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.settings import resources
 from scrapy_stormlike.settings.declare import Kind, Source
 from scrapy_stormlike.settings.filters import RULES_REFRESH, refresh_interval
-from scrapy_stormlike.utils.urls import redact
+from scrapy_stormlike.utils.urls import digest, redact
 
 MAX_RULES = 100_000
 
@@ -37,6 +37,7 @@ class RuleFile(Rules[T]):
         """Whether the rules are still those of a local file, and not yet those of `location`."""
         self._compile = compile_
         self._text = text
+        self.digest = digest(text)
         self.generation = 0
         self.rules = compile_(text, redact(location))
 
@@ -57,6 +58,7 @@ class RuleFile(Rules[T]):
             raise ConfigError(f"{redact(self.location)} is empty.")
         self.rules = self._compile(text, redact(self.location))
         self._text, self.standing_in = text, False
+        self.digest = digest(text)
         self.generation += 1
         return True
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -30,12 +31,14 @@ from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.settings.fetching import ROBOTS_AGENTS
 from scrapy_stormlike.settings.filters import JSOUP_FILTERS, PARSE_FILTERS
 from scrapy_stormlike.utils.exhaustion import shortage
+from scrapy_stormlike.utils.urls import resolve
 
 Headers: TypeAlias = Mapping[str, Sequence[str]]
 """Response headers by lower-case name."""
 
-HEADERS_READ = ("content-type", "refresh", "x-robots-tag")
+HEADERS_READ = ("content-type", "link", "refresh", "x-robots-tag")
 
+_CANONICAL_LINK = re.compile(r'<([^<>]*)>[^<]*?;\s*rel\s*=\s*(?:"[^"<]*?)?\bcanonical\b', re.I)
 _QUICK_SIZE = 1_000_000
 _LONGEST_TITLE = 10_000
 _TITLE_CUT = Cut(limits.TITLE, f"its title has over {_LONGEST_TITLE:,} characters", allowed=True)
@@ -155,6 +158,8 @@ class Parser:
             raise ParseError(stage, f"{type(error).__name__}: {error}") from error
         if later and page.kind == "document":
             page.add_outlink(later)
+        if self._describe and (canonical := _canonical_in(headers, page.url)):
+            page.metadata.setdefault("canonical", [canonical])
         record(robots, page.metadata)
         if page.kind in {"html", "document"}:
             page.follow = self._follow
@@ -194,6 +199,11 @@ class Parser:
 def _content_type(headers: Headers) -> str:
     values = headers.get("content-type")
     return values[-1] if values else ""
+
+
+def _canonical_in(headers: Headers, url: str) -> str | None:
+    link = _CANONICAL_LINK.search(",".join(headers.get("link", ())))
+    return resolve(url, link[1]) if link else None
 
 
 def _agents(settings: Source) -> set[str]:

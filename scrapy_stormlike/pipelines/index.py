@@ -18,13 +18,14 @@ from scrapy.http import Response
 from scrapy_stormlike._internals.engine import is_closing
 from scrapy_stormlike.core.runtime import visit_of
 from scrapy_stormlike.errors import StorageError
-from scrapy_stormlike.model import Visit
+from scrapy_stormlike.model import ReadyMade, UrlRecord, Visit
 from scrapy_stormlike.pipelines.changes import MAX_ITEMS, ChangePipeline, open_visit
 from scrapy_stormlike.pipelines.index_writer import IndexWriter
+from scrapy_stormlike.settings.crawl import CONF
 from scrapy_stormlike.settings.indexing import INDEX_URL
 from scrapy_stormlike.sinks.indexers.base import Ref
 from scrapy_stormlike.sinks.indexers.brake import Brake, Loss, braked_hosts
-from scrapy_stormlike.sinks.indexers.changes import Harvest, unjudge
+from scrapy_stormlike.sinks.indexers.changes import VALIDATORS, Harvest, unjudge
 from scrapy_stormlike.sinks.indexers.claims import Claim
 from scrapy_stormlike.sinks.indexers.mapping import Draft
 from scrapy_stormlike.sinks.indexers.receipts import Receipt
@@ -57,6 +58,7 @@ class IndexPipeline(ChangePipeline):
             raise NotConfigured(f"{INDEX_URL.full_name} is not set")
         super().__init__(crawler)
         self._needed = True
+        self._exact = issubclass(crawler.spidercls, ReadyMade) and not CONF(crawler.settings)
         self._writer = self._runtime.shared(IndexWriter)
         self._brake = Brake(crawler.settings)
         self._braked: set[str] = set()
@@ -146,6 +148,9 @@ class IndexPipeline(ChangePipeline):
             for d in drafts
             if d.wanted
         ]
+        if self._exact:
+            for claim, draft in zip(claims, (d for d in drafts if d.wanted), strict=True):
+                claim.exact, claim.alternative = True, draft.alternative
         self._writer.add(claims)
         self._count("index/filtered", len(drafts) - len(claims))
         return claims
@@ -180,6 +185,7 @@ class IndexPipeline(ChangePipeline):
     async def _confirm(self, judged: Mapping[Visit, Harvest]) -> None:
         await self._writer.flush()
         updates = {visit: self._updates[visit] for visit in judged if visit in self._updates}
+        await self._refetch({p for u in updates.values() for c in u.claims for p in c.displaced})
         await self._find_strays({v: update for v, update in updates.items() if update.unsure})
         losing: defaultdict[str, list[Visit]] = defaultdict(list)
         for visit, update in updates.items():
@@ -199,6 +205,21 @@ class IndexPipeline(ChangePipeline):
         for visit in updates:
             self._updates.pop(visit).receipt.write(visit.url, visit.private)
 
+    async def _refetch(self, pages: Collection[str]) -> None:
+        """Pages that have lost the document they shared need one of their own."""
+        store, frontier = self._runtime.store, self._runtime.frontier
+        if not pages or store is None or frontier is None:
+            return
+        for row in (await store.attempt(lambda store: store.get(pages))).values():
+            if row.is_link:
+                # As after a redirect that returns, it stays due even if its visit is still open.
+                private = {"via": [row.url] * 2}
+                again = UrlRecord(
+                    row.key, row.host, row.url, metadata=row.metadata, private=private
+                )
+                frontier.transitions.discovered(again, {}, frontier.schedule)
+                frontier.discover(again, force=True)
+
     async def _find_strays(self, updates: Mapping[Visit, _Update]) -> None:
         """Adopt documents that StormCrawler, an earlier crawl or a crash left in the index."""
         refs = {visit: Ref("", visit.url) for visit in updates}
@@ -211,6 +232,13 @@ class IndexPipeline(ChangePipeline):
 
     def _note_writes(self, visit: Visit, harvest: Harvest, update: _Update) -> None:
         for claim in update.claims:
+            if (old := claim.moved_from) is not None:
+                claim.moved_from = None
+                update.stale = [ref for ref in update.stale if ref != claim.ref]
+                if old in update.receipt.documents:
+                    update.stale.append(old)
+                    # Its twin or canonical page may be about to change likewise.
+                    visit.private.pop(VALIDATORS, None)
             if claim.refusal is None:
                 update.receipt.documents[claim.ref] = claim.digest
             else:

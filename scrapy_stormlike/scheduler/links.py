@@ -10,14 +10,19 @@ from scrapy.crawler import Crawler
 
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.core.frontier.seeding import quick_queue_namer, seed_row
-from scrapy_stormlike.core.policy.metadata import given_through_redirect
+from scrapy_stormlike.core.frontier.seen import SeenWithin
+from scrapy_stormlike.core.policy.metadata import depth_of, given_through_redirect
+from scrapy_stormlike.core.policy.transitions import TEMPORARY
 from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.model import Metadata, Outlink, Status, UrlRecord
 from scrapy_stormlike.parsing import Page
+from scrapy_stormlike.scheduler.detours import Detours
 from scrapy_stormlike.settings.recrawl import FOLLOW_REDIRECTS
+from scrapy_stormlike.urlfilters import DepthFilter
 from scrapy_stormlike.urlfilters.outlinks import Outlinks
 from scrapy_stormlike.urlfilters.shared import url_filters
 from scrapy_stormlike.utils.urls import redact, url_key
+from scrapy_stormlike.utils.urls.spellings import without_tracking
 
 logger = logging.getLogger(__name__)
 
@@ -43,6 +48,9 @@ class LinkFollower:
         self._max_redirects = settings.getint("REDIRECT_MAX_TIMES")
         self._depth_priority = settings.getint("DEPTH_PRIORITY")
         self._lost_seeds = 0
+        self._detours = Detours()
+        if any(isinstance(each, DepthFilter) for each in self._chain.filters):
+            self._frontier.transitions.limits_depth = True
 
     def add_seeds(self, seeds: Iterable[Outlink]) -> None:
         frontier = self._frontier
@@ -72,7 +80,8 @@ class LinkFollower:
             if visit.row.request is None or page is not None:
                 self._redirect(visit)
         elif page is not None and visit.status is Status.FETCHED:
-            self._add(page.new_outlinks(self._frontier.seen), visit, page.metadata)
+            seen = SeenWithin(self._frontier.seen, depth_of(page.metadata) + 1)
+            self._add(page.new_outlinks(seen), visit, page.metadata)
             for part in page.subdocuments:
                 self._record_part(part, visit)
 
@@ -94,7 +103,8 @@ class LinkFollower:
             if self._depth_priority
             else 0
         )
-        kept = list(self._outlinks.keep(links, source.url, metadata, frontier.seen.add))
+        seen = SeenWithin(frontier.seen, depth_of(inherited))
+        kept = list(self._outlinks.keep(links, source.url, metadata, seen.add))
         frontier.stats.inc_value("stormlike/outlinks/kept", len(kept))
         for link in kept:
             row = UrlRecord(
@@ -112,7 +122,10 @@ class LinkFollower:
         if via.count(target) > _MOST_RETURNS or len(via) > self._max_redirects:
             visit.fail("redirect loop", recheck=True)
             return
-        returns = url_key(target) in map(url_key, via)
+        # A site that refuses a URL without its session id gets one, under the same key.
+        keys = {url_key(without_tracking(url)): url_key(url) for url in reversed(via)}
+        earlier = keys.get(url_key(without_tracking(target)))
+        returns = earlier is not None
         if not returns:
             target = self._outlinks.redirect(target, visit.url, visit.metadata)
             if not isinstance(target, str):
@@ -126,10 +139,19 @@ class LinkFollower:
             if key in given or key.startswith(_KEPT_THROUGH_REDIRECTS)
         }
         inherited = frontier.transitions.metadata.inherited(visit.url, visit.metadata, deeper=False)
-        row = UrlRecord(url_key(target), self._queue_of(target), target, metadata=inherited)
+        row = UrlRecord(
+            earlier or url_key(target), self._queue_of(target), target, metadata=inherited
+        )
         row.private = {"via": via, "given": given} if given else {"via": via}
         # It goes first: what sent us there may not last.
         frontier.transitions.discovered(row, own, frontier.schedule, priority=1)
+        if visit.http_status in TEMPORARY:
+            row.private["detour"] = True
+            stranded = self._detours.note(visit.row, row)
+            returns |= self._detours.leads_back(row.key)
+            for other in stranded:
+                frontier.transitions.discovered(other, {}, frontier.schedule)
+                frontier.discover(other, force=True)
         frontier.discover(row, force=returns)
 
     def _note_lost_target(self, visit: ScheduledVisit, rule: str) -> None:

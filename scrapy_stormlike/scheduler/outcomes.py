@@ -11,7 +11,7 @@ from scrapy_stormlike.core.policy.transitions import status_for
 from scrapy_stormlike.fetching.failures import kind_of
 from scrapy_stormlike.fetching.refusals import Refused
 from scrapy_stormlike.model import Status, Visit
-from scrapy_stormlike.utils.urls import redact, resolve
+from scrapy_stormlike.utils.urls import redact, resolve_location
 
 
 def note_response(visit: Visit, response: Response) -> None:
@@ -20,11 +20,12 @@ def note_response(visit: Visit, response: Response) -> None:
     visit.http_status = response.status
     visit.status = status_for(response.status)
     if visit.status is Status.REDIRECTION:
-        location = (response.headers.get(b"Location") or b"").decode(errors="replace").strip()
-        if location and (target := resolve(response.url, location)):
+        location = response.headers.get(b"Location") or b""
+        if target := resolve_location(response.url, location):
             visit.metadata["_redirTo"] = [target]
         else:
-            visit.fail("bad redirect", f"Location: {location!r}", recheck=True)
+            shown = location.decode(errors="replace")
+            visit.fail("bad redirect", f"Location: {shown!r}", recheck=True)
     elif visit.status is not Status.FETCHED:
         visit.cause = f"HTTP {response.status}"
 

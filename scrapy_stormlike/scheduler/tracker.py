@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Callable, Iterator
 from contextvars import copy_context
 from typing import Any
@@ -36,10 +37,11 @@ from scrapy_stormlike.scheduler.intake import Intake
 from scrapy_stormlike.scheduler.links import LinkFollower
 from scrapy_stormlike.scheduler.tagged import Unreadable
 from scrapy_stormlike.utils.exhaustion import shortage
-from scrapy_stormlike.utils.urls import digest, host_of, redact
+from scrapy_stormlike.utils.urls import digest, host_of, normalize, redact
 
 logger = logging.getLogger(__name__)
 
+_ESCAPED_BY_SCRAPY = re.compile(r"//[^/]*/[^ ]*?[][|^{}`][^ ]*$")
 _ATTEMPT_KEYS = ("retry_times", PAUSES_KEY)
 _REDIRECT_BUDGET_KEYS = ("redirect_times", "redirect_ttl")
 
@@ -119,6 +121,8 @@ class Tracker:
         if not isinstance(spider, ReadyMade):
             return Request(row.url, meta=meta)
         meta["dont_redirect"] = True
+        if _ESCAPED_BY_SCRAPY.search(row.url) and normalize(row.url) == row.url:
+            meta["verbatim_url"] = True  # A server may redirect until it gets a browser's form.
         return Request(row.url, errback=spider._note_failure, meta=meta)
 
     def _reject(self, visit: ScheduledVisit, error: ValueError) -> None:

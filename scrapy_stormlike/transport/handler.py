@@ -17,6 +17,7 @@ from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.downloadermiddlewares.addresses import AddressGuard
 from scrapy_stormlike.downloadermiddlewares.auth import confidential_requests
 from scrapy_stormlike.fetching.buffers import Buffers
+from scrapy_stormlike.model import ReadyMade
 from scrapy_stormlike.settings.fetching import DNS_TTL
 from scrapy_stormlike.transport.socks import SocksEndpoint, Target
 from scrapy_stormlike.transport.tls import VerifyingPolicy
@@ -44,7 +45,8 @@ class DownloadHandler(HTTP11DownloadHandler):
         self._checked = Runtime.of(crawler).shared(AddressGuard).checked
         self._lifetime = max(1.0, DNS_TTL(settings))
         self._default_bind = settings.get("DOWNLOAD_BIND_ADDRESS")
-        self._connections = Connections(self, self._route, _idle_allowance())
+        lenient = issubclass(crawler.spidercls, ReadyMade)
+        self._connections = Connections(self, self._route, _idle_allowance(), lenient=lenient)
         self._buffers = Runtime.of(crawler).shared(Buffers)
         lend_buffers(self, self._buffers.buffer_for)
         tls_priority = settings.getpriority("DOWNLOADER_CLIENTCONTEXTFACTORY") or 0

@@ -24,7 +24,7 @@ from scrapy_stormlike.urlfilters.simple import (
     SelfFilter,
     SitemapFilter,
 )
-from scrapy_stormlike.urlfilters.waste import ExtensionFilter, RepetitionFilter
+from scrapy_stormlike.urlfilters.waste import ExtensionFilter, RepetitionFilter, TrackingFilter
 
 __all__ = [
     "BasicFilter",
@@ -40,6 +40,7 @@ __all__ = [
     "RobotsFilter",
     "SelfFilter",
     "SitemapFilter",
+    "TrackingFilter",
     "URLFilter",
 ]
 
@@ -62,7 +63,9 @@ def load_chain(
 ) -> UrlFilterChain:
     """The configured chain. `shared.current_url_filters` adds the rules that servers hold."""
     context = Context(settings, read_url, robots)
-    filters = _FAMILY.load(context, [ExtensionFilter, RepetitionFilter] if ready_made else [])
+    filters = _FAMILY.load(
+        context, [TrackingFilter, ExtensionFilter, RepetitionFilter] if ready_made else []
+    )
     return UrlFilterChain(filters, context._rule_files)
 
 

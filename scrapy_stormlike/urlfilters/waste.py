@@ -11,6 +11,7 @@ from scrapy_stormlike.filters.base import Context, checked
 from scrapy_stormlike.model import Metadata
 from scrapy_stormlike.settings.declare import strings
 from scrapy_stormlike.urlfilters.base import URLFilter, Verdict
+from scrapy_stormlike.utils.urls.spellings import without_tracking
 
 # Plain .gz is missing because sitemaps use it.
 _ASSETS = {
@@ -99,3 +100,10 @@ class RepetitionFilter(URLFilter):
                 if segment and count > self.limit * (2 if segment.isdigit() else 1):
                     return self.reject("repeating path")
         return url
+
+
+class TrackingFilter(URLFilter):
+    """Removes session ids and tracking parameters, which make many URLs of one page."""
+
+    def filter(self, url: str, source_url: str | None, source_metadata: Metadata) -> Verdict:
+        return without_tracking(url)

@@ -87,7 +87,7 @@ class Site(StormSpider):
     project.start("crawl", "site", STORMLIKE_FETCH_ONLY={"host": "login.a.example.com"})
     project.command("inject", f"{login_url}/")
     wait_for(lambda: "/private" in shop.paths())
-    assert sorted(sent(shop, "Cookie")[-1].split("; ")) == ["cart=2", "id=1"]
+    assert sorted(sent(shop, "Cookie")[-1].split("; ")) == ["id=1"]
     assert sent(login, "Cookie") == [None]
 
 

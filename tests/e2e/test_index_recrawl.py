@@ -213,7 +213,7 @@ def test_documents_are_deleted_where_they_were_written(crawl, site):
 
     crawl.project.configure(STORMLIKE_INDEX_SUFFIX="{parse.keywords}")
     fill(site, "/a", "/a-print", "/b1", "/b2", "/moving", "/going")
-    site.pages |= {"/a-print": copy_of("/a", "print"), "/moving": about("cats")}
+    site.pages |= {"/a-print": copy_of("/a", "a"), "/moving": about("cats")}
     site.pages |= {"/b1": copy_of("/b", "b"), "/b2": copy_of("/b", "b"), "/going": about("mice")}
     crawl.run()
     assert crawl.texts() == {"/": "home", "/a": "a", "/b": "b", "/moving": "cats", "/going": "mice"}

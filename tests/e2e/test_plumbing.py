@@ -25,7 +25,7 @@ def test_limits_and_damaged_robots_txt(project, web):
         {
             "/title": f"<title>{'a' * 20_000}</title><p>Text",
             "/long": Reply("<p>Text", 200, {"X-Long": "a" * 60_000}),
-            "/longer": Reply("<p>Text", 200, {"X-Long": "a" * 70_000}),
+            "/longer": Reply("<p>Text", 200, {"X-Long": "a" * 270_000}),
         }
     )
     urls = [s.url("/no") for s in (*damaged, whole)]

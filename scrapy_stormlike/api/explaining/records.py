@@ -31,6 +31,7 @@ from scrapy_stormlike.urlfilters.scope import Section
 from scrapy_stormlike.urlfilters.shared import current_url_filters
 from scrapy_stormlike.utils.urls import canonical, domain_of, host_of, normalize, redact, url_key
 from scrapy_stormlike.utils.urls.redaction import SECRETS
+from scrapy_stormlike.utils.urls.spellings import namesake_key
 
 _LONGEST_URL = 16_000
 _MOST_SCANNED = 20_000
@@ -115,7 +116,7 @@ class Explainer:
         return f"https://[{nearest}]/#seed" if ":" in nearest else f"https://{nearest}/#seed"
 
     def _find(self, urls: list[str]) -> UrlRecord | None:
-        keys = [url_key(SECRETS.reveal(url)) for url in urls]
+        keys = [key(SECRETS.reveal(url)) for url in urls for key in (namesake_key, url_key)]
         rows = self._store.get(set(keys))
         if rows or self._ready_made or not (queue := self._queue_of(urls[-1])):
             return next((rows[key] for key in keys if key in rows), None)

@@ -21,6 +21,8 @@ class Group:
     """What one commit writes, and then what came of it."""
 
     found: dict[str, UrlRecord] = field(default_factory=dict)
+    namesakes: dict[str, UrlRecord] = field(default_factory=dict)
+    """By URL, the links whose key another page has in `found`."""
     hosts: set[str] = field(default_factory=set)
     """The queues of `found`."""
     outranking: set[str] = field(default_factory=set)
@@ -60,11 +62,16 @@ class Group:
     ) -> None:
         if self.values:
             store.put_values(self.values)
-        name_queues([*self.found.values(), *self.parts.values()])
+        name_queues([*self.found.values(), *self.namesakes.values(), *self.parts.values()])
         seeds.add(store, (row for row in self.found.values() if "seed" in row.private))
         self.added, self.changed = write_discoveries(
             store, self.found, transitions, schedule, self.forced
         )
+        for row in self.namesakes.values():
+            rows = {row.key: row}
+            added, changed = write_discoveries(store, rows, transitions, schedule, self.forced)
+            self.added += added
+            self.changed += changed
         if self.in_memory:
             written = {row.key for row in (*self.added, *self.changed)}
             for key, row in store.get(self.in_memory).items():

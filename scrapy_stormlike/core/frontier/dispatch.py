@@ -13,10 +13,12 @@ from scrapy_stormlike.core.frontier.admission import Admission
 from scrapy_stormlike.core.frontier.commits import Group
 from scrapy_stormlike.core.frontier.queues import HostQueue, ReadyQueues, ScheduledVisit
 from scrapy_stormlike.core.frontier.wakeup import Wakeup
+from scrapy_stormlike.core.policy.metadata import depth_of, with_way_of
 from scrapy_stormlike.core.policy.pacing import Pacer
 from scrapy_stormlike.core.policy.positions import LOWEST_PRIORITY
 from scrapy_stormlike.core.policy.transitions import Schedule
 from scrapy_stormlike.model import Status, UrlRecord
+from scrapy_stormlike.utils.urls.spellings import are_namesakes
 
 _WEIGHTY = ("seed", "lastmod")
 """What makes a discovery worth more than a plain link to the same URL."""
@@ -103,8 +105,16 @@ class Dispatcher:
 
     def discover(self, row: UrlRecord, *, force: bool = False) -> None:
         group = self.group
-        if row.key in group.found and not force and row.private.keys().isdisjoint(_WEIGHTY):
-            return
+        if (earlier := group.found.get(row.key)) is not None:
+            if row.is_link and are_namesakes(earlier.url, row.url):
+                group.namesakes[row.url] = row
+                return
+            if row.is_link:
+                way = min(earlier.metadata, row.metadata, key=depth_of)
+                for each in (earlier, row):
+                    each.metadata = with_way_of(way, each.metadata)
+            if not force and row.private.keys().isdisjoint(_WEIGHTY):
+                return
         queue = self.queues.get(row.host)
         if queue is not None and queue.rows and self._goes_before(row, queue):
             group.outranking.add(row.host)

@@ -9,8 +9,8 @@ class SeenCache:
     def __init__(self, size: int) -> None:
         self._half = size // 2
         self.hits = 0
-        self._new: set[str] = set()
-        self._old: set[str] = set()
+        self._new: dict[str, int] = {}
+        self._old: dict[str, int] = {}
 
     def __contains__(self, item: object) -> bool:
         if item in self._new or item in self._old:
@@ -22,14 +22,34 @@ class SeenCache:
     def size(self) -> int:
         return len(self._new) + len(self._old)
 
-    def add(self, item: str) -> None:
+    def add(self, item: str, depth: int = 0) -> None:
         if len(self._new) >= self._half:
             self.age()
         if self._half:
-            self._new.add(item)
+            self._new[item] = depth
 
     def age(self) -> None:
-        self._old, self._new = self._new, set()
+        self._old, self._new = self._new, {}
 
     def clear(self) -> None:
-        self._old, self._new = set(), set()
+        self._old, self._new = {}, {}
+
+
+class SeenWithin:
+    """The URLs of a cache that were met at this depth or less."""
+
+    def __init__(self, cache: SeenCache, depth: int) -> None:
+        self._cache, self._depth = cache, depth
+
+    def __contains__(self, url: object) -> bool:
+        cache = self._cache
+        depth = cache._new.get(url)  # type: ignore[call-overload]
+        if depth is None:
+            depth = cache._old.get(url)  # type: ignore[call-overload]
+        if depth is None or depth > self._depth:
+            return False
+        cache.hits += 1
+        return True
+
+    def add(self, url: str) -> None:
+        self._cache.add(url, self._depth)

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
+from scrapy_stormlike.core.policy.metadata import depth_of, with_way_of
 from scrapy_stormlike.core.policy.transitions import Schedule, Transitions
 from scrapy_stormlike.model import UrlRecord
 from scrapy_stormlike.stores.base import Store
+from scrapy_stormlike.utils.urls.spellings import are_namesakes, namesake_key
 
 
 def modify(
@@ -32,9 +34,14 @@ def write_discoveries(
     """Return the rows that were new, and the known ones that changed."""
     known = store.add(list(rows.values())) if rows else set()
     only_stamped = set()
+    namesakes: dict[str, UrlRecord] = {}
 
     def change(stored: UrlRecord) -> UrlRecord | None:
         found = rows[stored.key]
+        is_other = found.is_link and are_namesakes(stored.url, found.url)
+        if is_other and (key := namesake_key(found.url)) != stored.key:
+            namesakes[key] = replace(found, key=key)
+            return None
         row = transitions.rediscovered(stored, found, schedule, stored.key in forced)
         if (yielded := found.private.get("yielded")) in (None, stored.private.get("yielded")):
             return row
@@ -43,7 +50,12 @@ def write_discoveries(
         return replace(row or stored, private=(row or stored).private | {"yielded": yielded})
 
     changed = [row for row in modify(store, known, change) if row.key not in only_stamped]
-    return [row for key, row in rows.items() if key not in known], changed
+    added = [row for key, row in rows.items() if key not in known]
+    if not namesakes:
+        return added, changed
+    forced = {namesake_key(rows[key].url) for key in forced if key in rows}
+    more_added, more_changed = write_discoveries(store, namesakes, transitions, schedule, forced)
+    return added + more_added, changed + more_changed
 
 
 def write_outcomes(
@@ -63,6 +75,9 @@ def write_outcomes(
         before, after = ours[current.key]
         if current.private.get("via") != before.private.get("via"):
             return None  # A redirect has led back to it, so it stays due.
+        if depth_of(current.metadata) < depth_of(before.metadata):
+            due = current.due if "nearer" in current.private else after.due
+            after = replace(after, due=due, metadata=with_way_of(current.metadata, after.metadata))
         since = {k: current.private[k] for k in ("seed", "turn", "yielded") if k in current.private}
         return replace(
             after,

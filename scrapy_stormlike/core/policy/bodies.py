@@ -8,9 +8,11 @@ import zlib
 from collections.abc import Callable, Iterator
 from importlib import import_module
 from io import BytesIO
+from itertools import pairwise
 
 _STEP = 1 << 16
 _SNIFFED = 4096
+_TRAILER = 8
 _DOCUMENT_TYPE = re.compile(rb"pdf|msword|ms-excel|ms-powerpoint|document|epub|rtf|(rss|atom)\+xml")
 _DOCUMENT_START = re.compile(
     rb"\s*%PDF-|\xd0\xcf\x11\xe0|\{\\rtf"
@@ -24,11 +26,14 @@ _STREAM_TYPES = (*_MEDIA_TYPES, b"text/event-stream", b"multipart/x-mixed-replac
 
 
 def _inflate(data: bytes, wbits: int) -> Iterator[bytes]:
-    source = BytesIO(data)
+    # The trailer goes in byte by byte, since a failed check discards the output of its call.
+    end = max(0, len(data) - _TRAILER)
+    cuts = [*range(0, end, _STEP), *range(end, len(data) + 1)]
+    pieces = (data[start:stop] for start, stop in pairwise(cuts))
     decoder = zlib.decompressobj(wbits)
     pending, is_whole = b"", not data
     while True:
-        pending = pending or source.read(_STEP)
+        pending = pending or next(pieces, b"")
         if is_whole and not pending.startswith(b"\x1f"):
             return  # Some servers pad the stream.
         chunk = decoder.decompress(pending, _STEP)
@@ -104,11 +109,17 @@ def decode_checked(body: bytes, content_encoding: bytes, size: float) -> tuple[b
         except EOFError:
             is_damaged = is_damaged or bool(body)
         except Exception:  # Each library has errors of its own.
-            is_damaged = True
             if not output.tell():
                 return None, True
+            is_damaged |= not (decoder is _gunzip and _is_vouched_for(output.getvalue(), body))
         body = output.getvalue()
     return body, is_damaged
+
+
+def _is_vouched_for(content: bytes, packed: bytes) -> bool:
+    """Whether only gzip's trailer is at fault. Damage to the content would change all its CRC."""
+    crc = zlib.crc32(content).to_bytes(4, "little")
+    return sum(a == b for a, b in zip(crc, packed[-_TRAILER:], strict=False)) >= 3
 
 
 def is_document(content_type: bytes, start: bytes) -> bool:

@@ -9,6 +9,7 @@ from scrapy_stormlike.settings import recrawl
 from scrapy_stormlike.settings.credentials import Origin
 from scrapy_stormlike.settings.declare import Source
 
+_WAY = ("depth", "url.path")
 _ALWAYS_STORED = ("_redirTo", "error.*", "fetch.error.count", "isSitemap", "isFeed")
 
 
@@ -19,6 +20,12 @@ def whole_number(metadata: Metadata, key: str) -> int | None:
 
 def depth_of(metadata: Metadata) -> int:
     return whole_number(metadata, "depth") or 0
+
+
+def with_way_of(other: Metadata, metadata: Metadata) -> Metadata:
+    """`metadata` with the depth and path of `other`."""
+    way = {key: other[key] for key in _WAY if key in other}
+    return {key: values for key, values in metadata.items() if key not in _WAY} | way
 
 
 def given_through_redirect(visit: Visit, target: str) -> Metadata:

@@ -13,6 +13,8 @@ These keys of `UrlRecord.private` belong to the rules here:
 - `worker`: who holds a `local` request, or whose sinks still held the last visit's items back.
 - `parses`: how often the page reached its callback. `yielded`: the key of the page that last
   yielded it (empty for `start()`), that page's `parses` then, and the run.
+- `detour`: a temporary redirect led to it.
+- `nearer`: it is due because a shorter way to it was found, which may let more of its links in.
 - `via`: the URLs that redirected to it. `resume`: the state of a visit that was handed back.
 """
 
@@ -23,15 +25,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from scrapy_stormlike.core.limits import is_chosen
 from scrapy_stormlike.core.policy.intervals import Intervals
-from scrapy_stormlike.core.policy.metadata import MetadataRules, whole_number
+from scrapy_stormlike.core.policy.metadata import MetadataRules, depth_of, whole_number, with_way_of
 from scrapy_stormlike.core.policy.positions import QueuePositions
 from scrapy_stormlike.model import Metadata, Status, UrlRecord, Visit, first, flag, iso
 from scrapy_stormlike.settings import recrawl
+from scrapy_stormlike.settings.crawl import CONF
 from scrapy_stormlike.settings.declare import NEVER, Source
 from scrapy_stormlike.utils.dates import parse_date
 
 GONE = frozenset({404, 410})
+TEMPORARY = frozenset({302, 303, 307})
 OVER_BUDGET = "host budget"
 
 _SLACK = 0.95
@@ -120,6 +125,8 @@ class Transitions:
         self._unit = _UNIT_MS[recrawl.DUE_ROUNDING(settings)]
         self._adaptive = recrawl.ADAPTIVE(settings)
         self._set_last_modified = recrawl.ADAPTIVE_LAST_MODIFIED(settings)
+        self._retries_links = not (is_chosen(recrawl.ERROR_INTERVAL, settings) or CONF(settings))
+        self.limits_depth = bool(int(settings.get("DEPTH_LIMIT") or 0))
         self._dates = bool(self.metadata.stored({"discoveryDate": [], "lastProcessedDate": []}))
 
     def discovered(
@@ -155,6 +162,13 @@ class Transitions:
         row = self._reseeded(stored, found) if found.private.get("seed") else stored
         cutoff = schedule.cutoff()
         due = row.due is not None and row.due <= cutoff
+        if found.is_link and stored.is_link:
+            if depth_of(found.metadata) < depth_of(row.metadata):
+                row = replace(row, metadata=with_way_of(found.metadata, row.metadata))
+                if self.limits_depth or "max.depth" in row.metadata:
+                    row.private = row.private | {"nearer": True}
+                    force |= not due and row.status in {Status.FETCHED, Status.REDIRECTION}
+            force |= not due and self._is_worth_a_visit(stored, found, schedule)
         if force or (not due and self._is_wanted_again(stored, found, schedule)):
             return self._queued_as(row, found)
         if due and not schedule.positions.is_current(row.due):
@@ -163,6 +177,16 @@ class Transitions:
             if found.request not in {None, row.request}:
                 return replace(self._queued_as(row, found), due=row.due)
         return None if row == stored else row
+
+    def _is_worth_a_visit(self, stored: UrlRecord, found: UrlRecord, schedule: Schedule) -> bool:
+        """A link that failed long enough ago, or a redirect that may now lead elsewhere."""
+        old = stored.private
+        if found.private.get("detour") and old.get("http") in TEMPORARY:
+            return stored.status is Status.REDIRECTION
+        if stored.status is not Status.ERROR or stored.due is not None or not self._retries_links:
+            return False
+        wait = self.intervals.recheck(stored.metadata, old.get("errors", 1)) * _SLACK * 1000
+        return bool(old.get("at", math.inf) + wait <= schedule.cutoff())
 
     @staticmethod
     def _reseeded(stored: UrlRecord, seed: UrlRecord) -> UrlRecord:
@@ -195,7 +219,7 @@ class Transitions:
     def _queued_as(stored: UrlRecord, found: UrlRecord) -> UrlRecord:
         dropped = {"again", *_OF_THE_REQUEST}
         private = {key: value for key, value in stored.private.items() if key not in dropped}
-        # The first way to a URL stands, or each recrawl would push it deeper.
+        # Only a shorter way to a URL counts, or each recrawl would push it deeper.
         news = {k: v for k, v in found.metadata.items() if k not in {"depth", "url.path"}}
         if stored.private.get("seed"):
             news = {key: values for key, values in news.items() if key not in stored.metadata}
@@ -231,6 +255,8 @@ class Transitions:
             if ("yielded" in private or "seed" in private) and visit.http_status != 304:
                 private["parses"] = private.get("parses", 0) + 1
 
+        # Its page may answer 304 from now on, and so never bring the link up again.
+        recheck |= self._retries_links and row.is_link and visit.http_status == 404 and errors == 1
         if status is Status.ERROR and (recheck or self._matters(metadata, private)):
             interval = self.intervals.recheck(metadata, errors)
         else:
@@ -247,7 +273,7 @@ class Transitions:
             wait = self.intervals.default if status is Status.ERROR else interval
             if again := schedule.due_after(wait / 2 if schedule.continuous else wait):
                 private.setdefault("again", again)
-        for key in ("found", "via", "resume", "http", "worker"):
+        for key in ("found", "via", "detour", "nearer", "resume", "http", "worker"):
             private.pop(key, None)
         private |= {"at": now, "run": schedule.run, "visits": private.get("visits", 0) + 1}
         if visit.http_status is not None:

@@ -9,6 +9,7 @@ from scrapy_stormlike.model import Status, Visit, first
 from scrapy_stormlike.sinks.indexers.base import Ref
 from scrapy_stormlike.sinks.indexers.mapping import Draft, fingerprint
 from scrapy_stormlike.utils.urls import url_key
+from scrapy_stormlike.utils.urls.spellings import are_namesakes, without_tracking
 
 VALIDATORS = "validators"
 _KEY = "content"
@@ -57,7 +58,11 @@ class Harvest:
 def _is_gone(visit: Visit) -> bool:
     if visit.status is Status.REDIRECTION and visit.http_status in {301, 308}:
         target = first(visit.metadata, "_redirTo")
-        return target is None or url_key(target) != url_key(visit.url)
+        if target is None or url_key(without_tracking(target)) != url_key(
+            without_tracking(visit.url)
+        ):
+            return True
+        return are_namesakes(target, visit.url)
     return visit.http_status in {404, 410} or visit.cause == "robots.txt"
 
 

@@ -6,7 +6,7 @@ import re
 from functools import cache, lru_cache
 from hashlib import blake2b
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import ada_url
 from w3lib.url import canonicalize_url, safe_url_string
@@ -37,6 +37,12 @@ def resolve(base: str, href: str) -> str | None:
     except ValueError:
         return None
     return url.partition("#")[0] if url.startswith(_WEB) else None
+
+
+def resolve_location(base: str, location: bytes) -> str | None:
+    """Where a `Location` header leads. Its bytes stay as they are, whatever their charset."""
+    href = quote(location.strip(), bytes(range(128)))
+    return resolve(base, href) if href else None
 
 
 def is_normal(url: str) -> bool:

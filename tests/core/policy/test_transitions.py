@@ -48,7 +48,7 @@ def minutes(row):
         (301, "REDIRECTION", 1440),
         (403, "FETCH_ERROR", 120),
         (500, "FETCH_ERROR", 120),
-        (404, "ERROR", None),
+        (404, "ERROR", 1440),
         (410, "ERROR", None),
     ],
 )
@@ -78,9 +78,19 @@ def test_an_imported_error_count_carries_on():
     assert visited(transitions(), fresh(**{"fetch.error.count": ["2"]}), 500).status is Status.ERROR
 
 
+def test_a_dead_link_has_a_second_chance_and_then_rests_until_it_is_linked_again():
+    rules = transitions()
+    dead = visited(rules, visited(rules, fresh(), 404), 404)
+    assert dead.due is visited(transitions(ERROR_INTERVAL="never"), fresh(), 404).due is None
+    found = rules.discovered(fresh(), {}, CLOCK)
+    assert rules.rediscovered(dead, found, CLOCK, False) is None
+    tomorrow = Schedule(1, NOW, True, QueuePositions(0), lambda: NOW + 1440 * MINUTE)
+    assert rules.rediscovered(dead, found, tomorrow, False).due == found.due
+
+
 def test_a_page_that_was_good_is_looked_for_again_after_a_404():
     rules = transitions()
-    assert minutes(visited(rules, visited(rules, fresh(), 200), 404)) == 1440
+    assert minutes(visited(rules, visited(rules, fresh(), 200), 410)) == 1440
 
 
 @pytest.mark.parametrize(
@@ -89,7 +99,7 @@ def test_a_page_that_was_good_is_looked_for_again_after_a_404():
         ({"section": ["sport", "news"]}, 200, 30),
         ({"section": ["News"]}, 200, 1440),
         ({"section": ["news"]}, 500, 5),
-        ({"section": ["news"]}, 404, None),
+        ({"section": ["news"]}, 410, None),
         ({"page.kind": ["hub"]}, 200, 90),
         ({"page.kind": ["hub"], "section": ["news"]}, 200, 30),
         ({"site": ["example.org"]}, 301, None),

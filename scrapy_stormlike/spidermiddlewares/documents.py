@@ -1,0 +1,101 @@
+"""What an answer must pass to become one of `StormSpider`'s documents."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, Any, Self
+
+from scrapy.exceptions import IgnoreRequest
+from scrapy.http import HtmlResponse
+
+from scrapy_stormlike.core.policy.transitions import GONE
+from scrapy_stormlike.core.runtime import Runtime, visit_of
+from scrapy_stormlike.document import Document
+from scrapy_stormlike.model import Status, Visit
+from scrapy_stormlike.parsing.challenges import has_challenge_header, reads_as_challenge
+from scrapy_stormlike.urlfilters import TrackingFilter
+from scrapy_stormlike.urlfilters.shared import url_filters
+from scrapy_stormlike.utils.urls.spellings import without_tracking
+
+if TYPE_CHECKING:
+    from scrapy.crawler import Crawler
+    from scrapy.http import Response
+
+_CHALLENGE = "challenge or block page"
+_NOT_YET = frozenset({202, 204, 205})
+_LARGEST_BLOCK_PAGE = 50_000
+
+
+class DocumentMiddleware:
+    """Belongs ahead of `HttpErrorMiddleware`, since a block page may come as a 404."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        filters = Runtime.of(crawler).shared(url_filters).filters
+        self._removes_tracking = any(isinstance(each, TrackingFilter) for each in filters)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    def process_spider_input(self, response: Response) -> None:
+        assert response.request is not None
+        visit, status = visit_of(response.request), response.status
+        if not (visit.row and visit.row.is_link and (status < 300 or status in GONE)):
+            return
+        # A browser may have passed the challenge that the headers speak of.
+        if "rendered" in response.flags or "playwright" in response.flags:
+            return
+        if has_challenge_header(response.headers.get) or (status in GONE and _blocks(response)):
+            cause = _CHALLENGE
+        elif (
+            status in _NOT_YET
+            and visit.private.get("good")
+            and visit.private.get("http") not in _NOT_YET
+        ):
+            cause = f"HTTP {status} in place of a page"
+        else:
+            return
+        _set_aside(visit, cause)
+        raise IgnoreRequest(cause)
+
+    async def process_spider_output(
+        self, response: Response, result: AsyncIterator[Any]
+    ) -> AsyncIterator[Any]:
+        assert response.request is not None
+        visit = visit_of(response.request)
+        async for output in result:
+            if isinstance(output, Document):
+                if _is_challenge(visit):
+                    continue
+                if self._removes_tracking:
+                    _remove_tracking(output)
+            yield output
+        if _is_challenge(visit):
+            _set_aside(visit, _CHALLENGE)
+
+
+def _is_challenge(visit: Visit) -> bool:
+    page = visit.page
+    is_final_html = page is not None and page.kind == "html" and page.refresh is None
+    return is_final_html and reads_as_challenge(page.title, page.text)
+
+
+def _blocks(response: Response) -> bool:
+    """As `_is_challenge`, for an answer that the spider does not parse."""
+    if not isinstance(response, HtmlResponse) or len(response.body) > _LARGEST_BLOCK_PAGE:
+        return False
+    text = response.xpath("//body//text()[not(parent::script or parent::style)]").getall()
+    title = response.xpath("normalize-space(//title)").get("")
+    return reads_as_challenge(title, " ".join(" ".join(text).split()))
+
+
+def _set_aside(visit: Visit, cause: str) -> None:
+    """The answer says nothing of the page, and so neither does its status code."""
+    visit.status, visit.cause, visit.http_status = Status.FETCH_ERROR, cause, None
+
+
+def _remove_tracking(document: Document) -> None:
+    """Seeds, redirects and stored URLs may have what the filter removes from links."""
+    document.url = without_tracking(document.url)
+    if named := document.metadata.get("canonical"):
+        document.metadata["canonical"] = list(map(without_tracking, named))
