@@ -30,7 +30,7 @@ from scrapy_stormlike.fetching.robots.parser import RobotsParser
 from scrapy_stormlike.model import Outlink, Visit, first
 from scrapy_stormlike.settings import fetching
 from scrapy_stormlike.settings.crawl import MAX_WAIT
-from scrapy_stormlike.utils.urls import normalize, resolve
+from scrapy_stormlike.utils.urls import host_of, normalize, resolve
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
@@ -81,6 +81,8 @@ class Unreachable:
     reason: str
     failures: int
     retry_at: float
+    lookup_error: type[Exception] | None = None
+    """Set if the origin's name is unknown to DNS."""
 
 
 class RobotsCache:
@@ -164,7 +166,10 @@ class RobotsCache:
                 break
             except Exception as error:
                 self._count(f"exception_count/{type(error)}")
-                return self._fail(origin, cause_of(error))
+                failure = self._fail(origin, cause_of(error))
+                if hop == 0 and failure.reason == "unknown host":
+                    failure.lookup_error = type(error)
+                return failure
             if response.status in _REDIRECTS:
                 location = (response.headers.get(b"Location") or b"").decode(errors="replace")
                 if not location or not (url := resolve(url, location) or ""):
@@ -314,6 +319,9 @@ class RobotsTxtMiddleware:
             wait = max(0.0, answer.retry_at - time.monotonic())
             message = f"{_UNREACHABLE}: {answer.reason}"
             if not self._politeness.pacer.parks:
+                # There is no site to wait for, so the request fails as it would in Scrapy.
+                if answer.lookup_error is not None and answer.failures > self._retries:
+                    raise answer.lookup_error(host_of(request.url))
                 await self._politeness.wait_out(request, wait, message)
                 continue
             if visit.row is not None:

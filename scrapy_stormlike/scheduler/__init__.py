@@ -52,6 +52,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _FIRST_START_REQUEST_WAIT = 1.0
+_STARTS_AT_A_STRETCH = 500
 _WATCH_EVERY = 0.5
 _HOLDS_ITEMS = """\
 {name} has a close_spider method or a spider_closed handler, so it may hold items back until the \
@@ -185,7 +186,7 @@ class Scheduler(BaseScheduler):
         self._feeds.open()
         asyncio.get_running_loop().call_later(_FIRST_START_REQUEST_WAIT, self.frontier.unpause)
         try:
-            async for output in start:
+            async for output in self._giving_way(start):
                 if isinstance(output, Request):
                     if self._tracker.attributes is not None:
                         self._tracker.attributes.note_start_request(output)
@@ -195,13 +196,29 @@ class Scheduler(BaseScheduler):
                     await asyncio.sleep(0)
                 self.frontier.unpause()
                 await self.frontier.wait_for_room()
-        except CloseSpider:
-            raise
         except Exception as error:
-            self._stats.inc_value(f"stormlike/undone/start() raised {type(error).__name__}")
-            self._end_start()
+            self._spawn(self._note_start_error(error))
             raise
         # Not in a `finally`: a start that a stop cuts short must keep the run open.
+        self._end_start()
+
+    async def _giving_way(self, start: AsyncIterator[Any]) -> AsyncIterator[Any]:
+        """A busy or closing engine takes from `start()` without letting anything else run."""
+        taken = 0
+        async for output in start:
+            yield output
+            if not (taken := taken + 1) % _STARTS_AT_A_STRETCH:
+                await asyncio.sleep(0)
+                while is_closing(self._crawler.engine) and self._crawler.engine.running:
+                    await asyncio.sleep(_WATCH_EVERY)
+
+    async def _note_start_error(self, error: Exception) -> None:
+        if isinstance(error, CloseSpider):
+            # To older versions of Scrapy it is an error like any other.
+            await asyncio.sleep(_WATCH_EVERY)
+            if is_closing(self._crawler.engine):
+                return
+        self._stats.inc_value(f"stormlike/undone/start() raised {type(error).__name__}")
         self._end_start()
 
     def _end_start(self) -> None:

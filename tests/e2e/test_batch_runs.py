@@ -293,6 +293,62 @@ def test_a_start_that_raises_is_no_success(project, web):
     assert len(project.items()) == 1
 
 
+def test_a_start_that_raises_closespider_does_not_hang(project):
+    project.spiders("""
+        class Own(scrapy.Spider):
+            name = "own"
+
+            async def start(self):
+                yield {}
+                raise scrapy.exceptions.CloseSpider("no input")
+    """)
+    log = project.crawl("own", code=None).log
+    assert "closed by its spider (no input)" in log or "1 start() raised CloseSpider" in log
+
+
+def test_an_endless_start_does_not_starve_the_crawl(project, web):
+    project.spiders(f"""
+        import itertools
+
+        class Own(scrapy.Spider):
+            name = "own"
+
+            async def start(self):
+                for n in itertools.count():
+                    yield scrapy.Request({web.site(other=page()).url()!r} + str(n))
+
+            def parse(self, response):
+                raise scrapy.exceptions.CloseSpider("enough")
+    """)
+    assert "closed by its spider (enough)" in project.crawl("own", CONCURRENT_REQUESTS=1).log
+
+
+def test_a_host_that_dns_does_not_know_fails_as_in_scrapy(project):
+    project.spiders("""
+        import socket
+
+        def unknown(*args, **kwargs):
+            raise socket.gaierror(socket.EAI_NONAME, "unknown")
+
+        socket.getaddrinfo = socket.gethostbyname = unknown
+
+        class Own(scrapy.Spider):
+            name = "own"
+
+            async def start(self):
+                for url in ("http://gone.invalid/a", "http://gone.invalid/b"):
+                    yield scrapy.Request(url, errback=self.failed)
+
+            def failed(self, failure):
+                yield {"error": failure.type.__name__}
+    """)
+    project.configure(ROBOTSTXT_OBEY=True, RETRY_TIMES=1)
+    assert "failed: 2 (2 Unknown host)" in project.crawl("own").log
+    project.configure(ADDONS={})
+    project.run("crawl", "own", "-o", "stock.jsonl")
+    assert project.items() == project.items("stock.jsonl") != []
+
+
 def test_what_asks_for_incremental_mode(project, web):
     site = web.site({"/": page()})
     project.spiders(follow_spider(site.url()))
