@@ -141,6 +141,12 @@ def discount_downloads(downloader: Any, count: Callable[[], int]) -> None:
     )
 
 
+def hold_downloads(engine: Any, holds: Callable[[], bool]) -> None:
+    """Have the engine begin no download while `holds()`."""
+    needs_backout = engine.needs_backout
+    engine.needs_backout = lambda: holds() or needs_backout()
+
+
 def wake(engine: Any) -> None:
     """Have the engine ask for requests now, and not at its next heartbeat."""
     if engine.running and not is_closing(engine):

@@ -55,6 +55,8 @@ def install_scheduler(settings: BaseSettings, ready_made: bool) -> None:
             problem,
         )
         return
+    path = f"{_MIDDLEWARES}.suspects.SuspectsMiddleware"
+    add_component(settings, "DOWNLOADER_MIDDLEWARES", path, 98_000)
     path = f"{_MIDDLEWARES}.journal.JournalMiddleware"
     if not ready_made or MODE(settings) == "batch":
         add_component(settings, "DOWNLOADER_MIDDLEWARES", path, 99_000)

@@ -10,10 +10,13 @@ import threading
 import time
 from collections.abc import Callable
 
+from scrapy_stormlike.core import suspects
+from scrapy_stormlike.core.identity import data_folder
 from scrapy_stormlike.errors import StormlikeError
 
 _MARK = "STORMLIKE_SUPERVISED"
 _RESTARTS_A_MINUTE = 5
+_OWN_FAILURES = {1, 2, 3}
 
 
 def is_worker() -> bool:
@@ -46,6 +49,7 @@ def supervise(count: int, tick: Callable[[], None]) -> None:
     """Run this command `count` times over. A worker that is killed is started again."""
     workers = [_start() for _ in range(count)]
     restarts: list[float] = []
+    evidence: object = None
     stopping = failed = False
 
     def stop(*_: object) -> None:
@@ -64,7 +68,9 @@ def supervise(count: int, tick: Callable[[], None]) -> None:
             if worker.returncode == 0 or stopping:
                 continue
             restarts = [at for at in restarts if at > time.monotonic() - 60]
-            if worker.returncode < 0 and len(restarts) < _RESTARTS_A_MINUTE:
+            if evidence != (evidence := suspects.evidence(data_folder() / suspects.FOLDER)):
+                restarts.clear()  # Finding a page that kills takes deaths.
+            if worker.returncode not in _OWN_FAILURES and len(restarts) < _RESTARTS_A_MINUTE:
                 print(f"Worker {worker.pid} was killed. Starting another.", file=sys.stderr)
                 restarts.append(time.monotonic())
                 workers.append(_start())

@@ -97,6 +97,8 @@ class Runtime:
         """What the run's earlier processes had counted, from which this one's stats go on."""
         self.visit_listeners: list[Callable[[Visit], None]] = []
         """Called when a visit has its status and its items are through the pipelines."""
+        self.request_listeners: list[Callable[[Request], None]] = []
+        """Called when the engine is through with a request, even one that is to be retried."""
         self.flushers: list[Callable[[], Any]] = []
         """Plain or async, and treated as `Sink.flush` is."""
         self.holders: list[str] = []

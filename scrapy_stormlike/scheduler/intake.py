@@ -11,6 +11,7 @@ from typing import Any
 from scrapy import Request, Spider
 from scrapy.crawler import Crawler
 from scrapy.dupefilters import BaseDupeFilter, RFPDupeFilter
+from scrapy.utils.defer import ensure_awaitable
 from scrapy.utils.misc import load_object
 from scrapy.utils.request import RequestFingerprinter
 
@@ -74,6 +75,16 @@ class Intake:
         self._is_fed = is_fed_from_redis(spider)
         self._starts: Counter[str] = Counter()
         self._warned = False
+
+    def forget_starts(self) -> None:
+        """Give the next start requests the keys that the first ones had."""
+        self._starts.clear()
+
+    async def renew_dupefilter(self) -> None:
+        """Let all requests get by again, for the store to tell which it still has."""
+        if self._has_own_filter:
+            self.dupefilter = own_dupefilter(self._spider.crawler)
+            await ensure_awaitable(self.dupefilter.open())
 
     def __contains__(self, url: object) -> bool:
         """Whether a plain GET request for `url` would be dropped as a duplicate."""

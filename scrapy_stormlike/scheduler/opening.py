@@ -114,6 +114,7 @@ class Opening:
         else:
             run_id = await self._open_incremental(build)
         run = self.frontier.run
+        self.frontier.notice_earlier_rollback(self.folders.path(run_id), self.entry)
         runtime.store, runtime.crawl_store = self.link, self.crawl_link
         runtime.run = RunInfo(
             run_id,

@@ -35,6 +35,7 @@ from scrapy_stormlike.scheduler.attributes import SpiderAttributes
 from scrapy_stormlike.scheduler.codec import RequestCodec
 from scrapy_stormlike.scheduler.intake import Intake
 from scrapy_stormlike.scheduler.links import LinkFollower
+from scrapy_stormlike.scheduler.restart import Restart
 from scrapy_stormlike.scheduler.tagged import Unreadable
 from scrapy_stormlike.utils.exhaustion import shortage
 from scrapy_stormlike.utils.urls import digest, host_of, normalize, redact
@@ -53,6 +54,7 @@ class Tracker:
         self._politeness = self._runtime.shared(Politeness)
         self._codec = RequestCodec(spider)
         self.intake = Intake(crawler, spider, frontier, self._codec)
+        frontier.start_again = Restart(crawler, frontier, self.intake)
         is_ready_made = isinstance(spider, ReadyMade)
         self._follower = self._runtime.shared(LinkFollower) if is_ready_made else None
         self.attributes: SpiderAttributes | None = None
@@ -282,6 +284,8 @@ class Tracker:
                 self._note_crash(visit, stage, error)
 
     def done(self, request: Request) -> None:
+        for listener in self._runtime.request_listeners:
+            listener(request)
         self._politeness.note_end(request)
         if self.attributes is not None and request in self._responses:
             self.attributes.look(self._scraped(), self._frontier.next_commit.values)

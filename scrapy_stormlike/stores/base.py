@@ -95,6 +95,9 @@ class Store(ABC):
     """How far workers may disagree on `now`. The store waits this much longer before it hands
     out a host that another owner had, whether expired or released with a `not_before`."""
 
+    is_remote: bool = True
+    """Whether each call costs round trips."""
+
     selective: bool = False
     """Whether `read` leaves rows out, because the user gave this worker a native query."""
 

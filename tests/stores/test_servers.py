@@ -201,7 +201,7 @@ class TestRedis:
         with open_store(url, "crawl", {}) as store:
             store.add([row(1)])
             client.flushdb()
-            with pytest.raises(StorageError, match="has lost this crawl"):
+            with pytest.raises(Unavailable, match="has lost this crawl"):
                 store.pending(0)
 
     def test_nor_is_one_that_came_back_from_a_snapshot(self, url, client):
@@ -212,9 +212,8 @@ class TestRedis:
             client.flushdb()
             for key, dump in snapshot.items():
                 client.restore(key, 0, dump)
-            with pytest.raises(StorageError, match="latest writes"):
+            with pytest.raises(Unavailable, match="latest writes"):
                 store.pending(0)
-        with open_store(url, "crawl", {}) as store:
             assert store.get_values(["run"])["run"].data == 1
 
     def test_reset_leaves_no_keys_behind(self, url, client):

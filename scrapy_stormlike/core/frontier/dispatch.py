@@ -70,6 +70,8 @@ class Dispatcher:
         self.downloading = 0
         self.starting = True
         """`start()` has not ended."""
+        self.restarts = 0
+        """How many rollbacks of the store it has yet to start over from."""
         self.paused = True
         """No stored request goes yet, because a login may be about to be yielded."""
         self.has_capacity = True
@@ -94,8 +96,14 @@ class Dispatcher:
         rows = len(self.group.found) + len(self.writing.found)
         return self.uncommitted() >= self._max_unstored or rows >= _MAX_UNSTORED_ROWS
 
+    def must_commit(self) -> bool:
+        """Whether the next commit is large, or holds what only a commit can set going."""
+        group = self.group
+        is_large = len(group.finished) >= _COMMIT_VISITS or len(group.found) >= _COMMIT_ROWS
+        return is_large or bool(self.starting or group.in_memory or group.forced)
+
     def is_busy(self) -> bool:
-        visits = self.open_visits + self.solo_visits
+        visits = self.open_visits + self.solo_visits + self.restarts
         return bool(self.starting or visits or self.group or self.writing)
 
     def has_incoming(self, queue: HostQueue) -> bool:

@@ -26,6 +26,7 @@ class Frontier(FrontierWorker):
         self.is_full, self.is_busy = dispatcher.is_full, dispatcher.is_busy
         self.commit_soon = dispatcher.commit_wakeup.notify
         self.reconsider = self._leases.reconsider
+        self.on_takeover = self._leases.on_takeover
         self.selection: Selection = self._leases.selection
         self.before_use: list[Callable[[], Awaitable[None]]] = self._leases.refill.before_use
 

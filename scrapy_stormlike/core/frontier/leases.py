@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
+from scrapy_stormlike.core.frontier.clock import WRITTEN_AT, StoreClock
 from scrapy_stormlike.core.frontier.config import CrawlConfig
 from scrapy_stormlike.core.frontier.dispatch import Dispatcher
 from scrapy_stormlike.core.frontier.link import StoreLink
 from scrapy_stormlike.core.frontier.queues import HostQueue
 from scrapy_stormlike.core.frontier.records import POLL, Worker
 from scrapy_stormlike.core.frontier.refill import Refill
+from scrapy_stormlike.core.frontier.rollback import Mark
 from scrapy_stormlike.core.frontier.seeding import SeedHosts
 from scrapy_stormlike.core.policy.pacing import Pace
 from scrapy_stormlike.core.policy.selection import Selection
@@ -21,6 +23,7 @@ from scrapy_stormlike.model import Status
 from scrapy_stormlike.stores.base import Host, Lease, Store
 from scrapy_stormlike.utils.urls import redact
 
+_LONGEST_POLL = 3.0
 _TIME_SLICE = 60.0
 _LONG_WAIT = 10.0
 _SAFE_SHARE_OF_LEASE = 0.9
@@ -34,7 +37,14 @@ def with_pace(lease: Lease, pace: Pace, now: float, offset: float) -> Lease:
     pace.unsaved = False
     at = pace.next_time()
     not_before = math.ceil((at + offset) * 1000) + 1 if at > now else 0
-    return replace(lease, not_before=not_before, parked=pace.parked, state=pace.dump(offset))
+    state = pace.dump(offset)
+    if not_before:
+        state[WRITTEN_AT] = round((now + offset) * 1000)
+    return replace(lease, not_before=not_before, parked=pace.parked, state=state)
+
+
+def _keep_quiet(queue: HostQueue, until: float) -> None:
+    queue.pace.paused_until = max(queue.pace.paused_until, until + queue.pace.delay)
 
 
 class LeaseManager:
@@ -48,11 +58,15 @@ class LeaseManager:
         owner: str,
         *,
         selective: bool,
+        store_clock: StoreClock,
+        mark: Mark,
     ) -> None:
         self._link, self._dispatcher, self._seeds, self._owner = link, dispatcher, seeds, owner
         self._config, self._clock = config, dispatcher.clock
         self.selection = selection
-        self._store_selects = selective
+        self._store_selects, self._store_clock, self._mark = selective, store_clock, mark
+        self._unsure_until = -math.inf
+        self.on_takeover: list[Callable[[], None]] = []
         self.owned: dict[str, HostQueue] = {}
         self.exhausted: dict[str, float] = {}
         """When a selective worker found that a host had nothing more for it."""
@@ -78,6 +92,12 @@ class LeaseManager:
         for queue in self.owned.values():
             queue.drop_buffers()
             self._dispatcher.changed_queues.add(queue)
+
+    def assume_requests_until(self, until: float) -> None:
+        """The store has forgotten who holds which host, and when each was last sent a request."""
+        self._unsure_until = self._dispatcher.pacer.blind_at = until
+        for queue in self.owned.values():
+            _keep_quiet(queue, until)
 
     def _offset(self) -> float:
         return self._dispatcher.schedule.now() / 1000 - self._clock()
@@ -222,6 +242,8 @@ class LeaseManager:
                     skip=skip,
                 )
             if leases:
+                self._store_clock.set(store)
+                self._mark.check(store)
                 self._seeds.refresh(store)
             names = [lease.host for lease in leases] if self._config.host_budget else []
             used = {
@@ -232,6 +254,9 @@ class LeaseManager:
             return began, leases, used, store.hosts(refused) if refused else {}
 
         began, leases, used, refused = await self._link.call(claim)
+        took = self._clock() - began
+        for listener in self.on_takeover if any(lease.taken_over for lease in leases) else ():
+            listener()
         for name, host in refused.items():
             wait = (host.not_before - dispatcher.schedule.now()) / 1000
             reason = host.state.get("paused") or ("paused" if host.parked else "")
@@ -242,6 +267,9 @@ class LeaseManager:
         self.has_tried_parked |= any(x.parked and x.not_before > self._opened for x in leases)
         if room > 0:
             self.came_up_short = len(leases) < room
+            if not leases and self.owned and self.claim_at:
+                # Asking a distant store in vain must leave time for the hosts that we hold.
+                self.claim_at = max(self.claim_at, now + min(_LONGEST_POLL, 8 * took))
             if not self.came_up_short:
                 self.claim_at = 0.0
                 dispatcher.has_capacity = False
@@ -251,12 +279,22 @@ class LeaseManager:
     def own(self, lease: Lease, began: float, used: int = 0) -> HostQueue:
         queue = self.owned[lease.host] = self._dispatcher.queue(lease.host)
         queue.drop_buffers()
+        was_ours = queue.lease is not None and queue.lease.epoch + 1 == lease.epoch
         queue.lease, queue.admitted = lease, used
         queue.claimed_at = now = self._clock()
         queue.valid_until = began + self._config.lease * _SAFE_SHARE_OF_LEASE
-        queue.closing = queue.caught_up = queue.proven = queue.found_work = False
+        queue.closing = self._mark.is_lost
+        queue.caught_up = queue.proven = queue.found_work = False
         queue.pace.parked = False
-        queue.pace.restore(lease.state, self._offset(), now, blind=lease.taken_over)
+        gained = self._store_clock.gained_since(lease.state) / 1000
+        offset = self._offset() - gained
+        queue.pace.restore(lease.state, offset, now, blind=lease.taken_over)
+        if gained and (wait := lease.not_before / 1000 - offset - now) > 0:
+            queue.pace.pause(wait, now, lease.state.get("paused", ""), park=lease.parked)
+        _keep_quiet(queue, self._unsure_until)
+        if lease.taken_over and not was_ours:
+            # A jump ends leases early, and their owners may go on for as long as they thought.
+            _keep_quiet(queue, self._store_clock.jumped_at + self._config.lease)
         if not self._config.host_budget or used < self._config.host_budget:
             lease.state.pop("capped", None)
         if not self.selection.takes_host(lease.host):

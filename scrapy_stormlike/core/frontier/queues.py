@@ -81,6 +81,8 @@ class HostQueue:
         """Counts emptied buffers, which make a read under way useless."""
         self.cursors: dict[int, tuple[int, str]] = {}
         """For a selective worker, how far each buffer's rows have been looked through."""
+        self.skipped = 0
+        """How many rows such a worker expects to pass over in its next read."""
         self.found_work = False
 
         self.waiting: deque[ScheduledVisit] = deque()

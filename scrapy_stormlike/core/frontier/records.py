@@ -21,6 +21,8 @@ INJECTED = "injected"
 """When the crawl was last given URLs from outside."""
 POLL = 0.25
 """Seconds between looks at what other workers may have changed."""
+MARKS = "marks/"
+"""With a worker's name: how many times it has written."""
 OF_THE_RUN = "run/"
 """Starts the names of values that go when the next run begins, or this one is replayed."""
 
@@ -186,7 +188,7 @@ def bury(store: Store, worker: Worker) -> None:
     store.expire(worker.name)
     if worker.holding:
         _redo_pages(store, worker.name)
-    store.delete_values([_WORKERS + worker.name])
+    store.delete_values([_WORKERS + worker.name, MARKS + worker.name])
 
 
 def _redo_pages(store: Store, worker: str) -> None:
@@ -203,9 +205,9 @@ def leave(store: Store, me: Worker) -> None:
     if me.holding:
         store.put_values({_WORKERS + me.name: asdict(replace(me, expires=0))})
     else:
-        store.delete_values([_WORKERS + me.name])
+        store.delete_values([_WORKERS + me.name, MARKS + me.name])
 
 
 def is_transient(name: str) -> bool:
     """Whether the value means nothing in another store."""
-    return name.startswith(_WORKERS)
+    return name.startswith((_WORKERS, MARKS))

@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 _BUFFERED_ROWS = 10_000
 _BUFFERED_SECONDS = 10.0
+_MOST_SKIPPED_A_READ = 1000
 
 
 class Refill:
@@ -53,8 +54,13 @@ class Refill:
             ranges = [(queue.rows, None, QUEUED), (queue.recrawls, (0, ""), schedule.cutoff())]
         else:
             ranges = [(queue.rows, None, schedule.cutoff())]
+        # The delay bounds the rows that are fetched, not those that are passed over.
+        more = min(queue.skipped, _MOST_SKIPPED_A_READ)
         return [
-            (rows, Window(queue.name, until, limit, queue.cursors.get(id(rows), after), skip))
+            (
+                rows,
+                Window(queue.name, until, limit + more, queue.cursors.get(id(rows), after), skip),
+            )
             for rows, after, until in ranges
             if (limit := queue.batch - len(rows)) > 0
         ]
@@ -105,6 +111,23 @@ class Refill:
         stats.inc_value("stormlike/store/query_ms", millis)
         return results
 
+    def _select(
+        self, queue: HostQueue, rows: deque[UrlRecord], new: list[UrlRecord]
+    ) -> tuple[list[UrlRecord], bool]:
+        """Those of `new` that are to join `rows`, and whether all were looked through."""
+        taken: list[UrlRecord] = []
+        skipped = 0
+        for row in new:
+            if not self._selection.takes(row):
+                skipped += 1
+            elif len(rows) + len(taken) < queue.batch:
+                taken.append(row)
+            else:
+                break
+            queue.cursors[id(rows)] = (row.due or 0, row.key)
+        queue.skipped = 2 * skipped
+        return taken, len(taken) + skipped == len(new)
+
     def _take_in(
         self,
         queue: HostQueue,
@@ -118,8 +141,8 @@ class Refill:
             queue.batch *= 2
         for rows, _, new in answers:
             if self._selection and new:
-                queue.cursors[id(rows)] = (new[-1].due or 0, new[-1].key)
-                new = [row for row in new if self._selection.takes(row)]
+                new, is_whole = self._select(queue, rows, new)
+                at_end &= is_whole
             merged = sorted([*rows, *new], key=lambda row: row.due or 0)
             rows.clear()
             rows.extend(merged)

@@ -146,6 +146,9 @@ class SeedHosts:
             store.put_values({_SCOPE_VERSION: name})
             self._note_chunk(chunk)
 
+    def forget_what_is_stored(self) -> None:
+        self._version, self._chunks, self._stored, self._stored_secrets = None, set(), set(), set()
+
     def _note_origins(self, origins: Collection[str]) -> None:
         self.note(map(host_of, origins))
         for origin in origins:

@@ -11,16 +11,19 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from scrapy_stormlike.core.frontier import awaited, joining, records
+from scrapy_stormlike.core.frontier import awaited, joining, records, rollback
 from scrapy_stormlike.core.frontier.admission import Admission, host_budget
+from scrapy_stormlike.core.frontier.clock import StoreClock
 from scrapy_stormlike.core.frontier.commits import Group, flush, outcome_of
 from scrapy_stormlike.core.frontier.config import CrawlConfig
 from scrapy_stormlike.core.frontier.dispatch import Dispatcher, Stats
 from scrapy_stormlike.core.frontier.joining import Entry
 from scrapy_stormlike.core.frontier.leases import LeaseManager
 from scrapy_stormlike.core.frontier.link import STOP_PATIENCE, StoreLink
+from scrapy_stormlike.core.frontier.lookahead import Lookahead
 from scrapy_stormlike.core.frontier.records import POLL, Run, Worker
 from scrapy_stormlike.core.frontier.report import stat_for
 from scrapy_stormlike.core.frontier.seeding import SeedHosts
@@ -85,29 +88,30 @@ class FrontierWorker(ABC):
         """These may add values to a commit."""
         self.failed = False
         self.committing_since: float | None = None
-        self._offset = 0.0
+        self.start_again: Callable[[], Awaitable[None]] | None = None
+        """Yields the start requests once more, to a store that may have lost them."""
+        self._store_clock, self._mark = StoreClock(clock), rollback.Mark(self.me)
+        self.now = self._store_clock.now
+        """The store's time."""
+        self._last_beat: rollback.LastBeat | None = None
+        self._lookahead: Lookahead | None = None
+        self._is_recovering = self._replays = self._has_had_peers = False
         self._quiet = False
         self._stopping = self._left = self._lifo = False
         self._peer_busy_at = 0.0
-        self._renewed_at = self._aged_at = self.clock()
+        self._renewed_at = self._beaten_at = self._aged_at = self.clock()
         self._heartbeat_wakeup = Wakeup()
         self._room = asyncio.Event()
         self._loops: dict[str, asyncio.Task[None]] = {}
-
-    def now(self) -> int:
-        """The store's time."""
-        return round(self.clock() * 1000 + self._offset)
-
-    def _set_clock(self, store: Store) -> None:
-        before = self.clock()
-        self._offset = store.now() - before * 1000
 
     def _schedule(self, rows: int) -> Schedule:
         run = self.run
         positions = QueuePositions(run.generation, rows, lifo=self._lifo)
         peers = {peer.name for peer in self.peers}
         return Schedule(
-            run.number, run.started, self.config.continuous, positions, self.now, run.batch, peers
+            *(run.number, run.started, self.config.continuous, positions, self.now, run.batch),
+            peers,
+            gained=lambda: self._store_clock.gained,
         )
 
     async def _join(self, join: Callable[[Store, Worker, int], Entry | None]) -> Entry:
@@ -149,13 +153,16 @@ class FrontierWorker(ABC):
     ) -> Entry:
         """With `solo`, the caller queues the requests for as long as no other worker comes."""
 
-        def look_around(store: Store) -> tuple[int, bool]:
-            self._set_clock(store)
+        def look_around(store: Store) -> tuple[int, bool, bool]:
+            self._store_clock.recall(store)
+            self._store_clock.set(store)
             self.seeds.refresh(store)
-            return sum(store.summary(self.now()).statuses.values()), store.selective
+            rows = sum(store.summary(self.now()).statuses.values())
+            return rows, store.selective, store.is_remote
 
         entry = await self._join(join)
-        rows, selective = await self._link.call(look_around)
+        rows, selective, is_remote = await self._link.call(look_around)
+        self._replays = entry.how == "replay"
         self._lifo, self._pacer.parks = lifo, not self.run.batch
         if self.run.batch and entry.how != "begin":
             self._pacer.blind_at = self.clock()
@@ -177,16 +184,22 @@ class FrontierWorker(ABC):
             self._selection,
             self.me.name,
             selective=selective,
+            store_clock=self._store_clock,
+            mark=self._mark,
         )
+        if is_remote and not selective:
+            self._lookahead = Lookahead(self._link, dispatcher, self.transitions, self._selection)
         self._opened()
         is_plain = not (self._leases.selective or self._admission)
         if solo and is_plain and self.run.solo == self.me.name:
             self.solo = Solo(self._link, dispatcher, self.me.name, self.config.lease_ms)
             if entry.how == "replay":
                 await self.solo.recall_paces()
-        self._start("commit", self._commit, dispatcher.commit_wakeup, _COMMIT_EVERY)
+        self._start("commit", self._commit_in_time, dispatcher.commit_wakeup, _COMMIT_EVERY)
         self._start("leases", self._manage_leases, dispatcher.lease_wakeup, POLL)
-        self._start("beat", self._beat, self._heartbeat_wakeup, min(1.0, self.config.lease / 6))
+        self._start(
+            "beat", self._beat_in_time, self._heartbeat_wakeup, min(1.0, self.config.lease / 6)
+        )
         return entry
 
     @abstractmethod
@@ -226,8 +239,8 @@ class FrontierWorker(ABC):
         """Whether anything is due or in flight, here or on another worker."""
         dispatcher = self._dispatcher
         if self.solo is not None:
-            return bool(dispatcher.starting or dispatcher.solo_visits)
-        if dispatcher.is_busy():
+            return bool(dispatcher.starting or dispatcher.solo_visits or self._mark.is_lost)
+        if dispatcher.is_busy() or self._mark.is_lost:
             self._quiet = False
         return self.config.continuous or not self._quiet
 
@@ -236,6 +249,11 @@ class FrontierWorker(ABC):
             self._room.clear()
             self._dispatcher.commit_wakeup.notify()
             await self._room.wait()
+
+    async def _commit_in_time(self) -> None:
+        lookahead = None if self.solo or self._mark.is_lost else self._lookahead
+        if lookahead is None or not await lookahead.delays_commit():
+            await self._commit()
 
     async def _commit(self) -> None:
         dispatcher, transitions = self._dispatcher, self.transitions
@@ -265,9 +283,15 @@ class FrontierWorker(ABC):
         for prepare in self.before_write:
             prepare(group)
         began = self.clock()
-        await self._link.call(
-            lambda store: group.write(store, transitions, schedule, self.seeds, owned)
-        )
+
+        def write(store: Store) -> None:
+            if not self._mark.check(store):
+                group.outcomes = []
+            group.write(store, transitions, schedule, self.seeds, owned)
+            if not self._mark.advance(store):
+                rollback.undo(store, group.outcomes)
+
+        await self._link.call(write)
         self.committing_since = None
         if group.held_elsewhere:
             self.seen.clear()  # If these come again, their worker may be dead by then.
@@ -298,10 +322,15 @@ class FrontierWorker(ABC):
 
     async def _manage_leases(self) -> None:
         if self.solo is not None:
+            if self._mark.is_lost:
+                self.solo.end()
             if await self.solo.step(self._leases):
                 return
             self.solo = None
             self._heartbeat_wakeup.notify()
+        if self._mark.is_lost:
+            await self._recover()
+            return
         had_hosts = bool(self._leases.owned)
         await self._leases.step()
         if self._leases.owned:
@@ -309,12 +338,64 @@ class FrontierWorker(ABC):
         elif (had_hosts or self.me.busy) and not self._dispatcher.is_busy():
             self._heartbeat_wakeup.notify()
 
+    def _note_rollback(self) -> None:
+        logger.warning(rollback.WARNING)
+        self.stats.inc_value("stormlike/store/rollbacks")
+
+    def notice_earlier_rollback(self, folder: Path, entry: Entry) -> None:
+        """Such a store loses no page to a new process, but it has forgotten the last requests."""
+        self._last_beat = rollback.LastBeat(folder)
+        if entry.stood_still and self._last_beat.is_after(entry.run.joined_at - entry.stood_still):
+            self._note_rollback()
+            self._leases.assume_requests_until(self.clock())
+
+    async def _recover(self) -> None:
+        dispatcher, leases = self._dispatcher, self._leases
+        if not self._is_recovering:
+            self._is_recovering = True
+            dispatcher.restarts += 1
+            self._note_rollback()
+        if not rollback.let_go(dispatcher):
+            return
+        await leases.release(list(leases.owned.values()))
+
+        def repair(store: Store) -> bool:
+            self._mark.is_lost = False
+            self._mark.check(store)
+            self._mark.advance(store)
+            store.expire(self.me.name)
+            rollback.restore_run(store, self.run, replays=self._replays)
+            self.seeds.forget_what_is_stored()
+            if has_peers := self._has_had_peers or bool(self._beat_in(store)):
+                rollback.disown_requests(store, self.me.name)
+            return has_peers
+
+        has_peers = await self._link.call(repair)
+        # Another worker may not have noticed yet that it has lost its hosts.
+        leases.assume_requests_until(self.clock() + self.config.lease * has_peers)
+        leases.reconsider()
+        self.seen.clear()
+        self._is_recovering = False
+        self._restart = asyncio.create_task(self._guarded(self._start_over()))
+
+    async def _start_over(self) -> None:
+        if self.start_again is not None:
+            await self.start_again()
+        self._dispatcher.restarts -= 1
+
     def _is_idle(self) -> bool:
         return not self._dispatcher.is_busy() and not self._leases.owned
 
     async def heartbeat(self) -> list[Worker]:
         """Store `me` as it is now, and return the live others."""
         return await self._link.call(self._beat_in)
+
+    async def _beat_in_time(self) -> None:
+        """While pages wait for look-ups, a lone worker leaves those more of the store's time."""
+        is_hurried = self._lookahead is not None and self._lookahead.is_active and not self.peers
+        if not is_hurried or self.clock() - self._beaten_at > self.config.lease / 10:
+            await self._beat()
+            self._beaten_at = self.clock()
 
     async def _beat(self) -> None:
         leases, me = self._leases, self.me
@@ -336,7 +417,8 @@ class FrontierWorker(ABC):
 
         def beat(store: Store) -> tuple[list[Worker], Run, bool]:
             store.check_format()
-            self._set_clock(store)
+            self._store_clock.set(store)
+            now = self.now()
             # Peers first: one that is idle by now has stored all that it found.
             peers = self._beat_in(store)
             run = records.read_run(store)
@@ -346,6 +428,8 @@ class FrontierWorker(ABC):
             pending = self.config.continuous or store.pending(cutoff, skip)
             if was_idle and not pending and not any(peer.busy for peer in peers):
                 pending = awaited.recover(store, {me.name, *(peer.name for peer in peers)})
+            if self._mark.check(store) and self._mark.advance(store) and self._last_beat:
+                self._last_beat.write(now)
             return peers, run, pending
 
         peers, run, pending = await self._link.call(beat)
@@ -376,6 +460,7 @@ class FrontierWorker(ABC):
             # What was dropped as a duplicate of a request in that worker's memory may come again.
             self.seen.clear()
         self.peers = peers
+        self._has_had_peers |= bool(peers)
         known |= names
         known &= names
         if self.solo is not None and any(peer.started for peer in peers):
@@ -445,7 +530,7 @@ class FrontierWorker(ABC):
         self._report()
 
     async def leave(self) -> None:
-        self._left = True
+        self._left, self._last_beat = True, None
         self._heartbeat_wakeup.notify()
         await self._loops["beat"]
         with suppress(StormlikeError):  # Its heartbeat then runs out.

@@ -60,10 +60,12 @@ class Schedule:
     """No later run will see these rows, so nothing is ever due again."""
     peers: set[str] = field(default_factory=set)
     """The other live workers."""
+    gained: Callable[[], int] = int
+    """By how much `now` has jumped, which makes nothing due."""
 
     def cutoff(self) -> int:
         """Rows up to here are due. It stands still within a run, so that the run ends."""
-        return self.now() if self.continuous else self.started
+        return self.now() - self.gained() if self.continuous else self.started
 
     def old_enough(self, interval: float) -> bool:
         return self.now() - self.started >= interval * _SLACK * 1000

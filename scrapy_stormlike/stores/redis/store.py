@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from importlib.resources import files
 from typing import Any, Literal
 
-from scrapy_stormlike.errors import StorageError
+from scrapy_stormlike.errors import Unavailable
 from scrapy_stormlike.model import Status, UrlRecord
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.stores.base import Host, Lease, Store, Summary, Value, Window
@@ -225,11 +225,15 @@ class RedisStore(Store):
         result, *self._history_seen = decode(reply)
         return result
 
-    def _lost(self) -> StorageError:
-        return StorageError(
+    def _lost(self) -> Unavailable:
+        """Only this call fails. The next ones work on what the server has."""
+        self._history_seen = ["", ""]
+        with translated(self.label):
+            self._client.setnx(_FORMAT_KEY, FORMAT)
+        return Unavailable(
             f"{self.label} has lost this crawl, or its latest writes: it was flushed, evicted "
             "keys, or came back from an earlier state. Set `appendonly yes` and "
-            "`maxmemory-policy noeviction`, and start again to go on from what it has."
+            "`maxmemory-policy noeviction`."
         )
 
 

@@ -41,7 +41,7 @@ _POSTGRESQL_PLANNER = dict.fromkeys(
 class SqlStore(Store):
     def __init__(self, url: str, crawl: str, settings: Source) -> None:
         self._db = db = connect(url)
-        self.label = db.label
+        self.label, self.is_remote = db.label, db.dialect != "sqlite"
         if db.dialect == "postgresql":
             db.session |= _POSTGRESQL_PLANNER
         try:

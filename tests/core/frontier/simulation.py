@@ -183,6 +183,11 @@ class Worker(Process):
         opening.folders = SimpleNamespace(remove_all_but=lambda runs: None)
         ending = Ending(self.crawler, self.spider, opening, RunStats(self.crawler, frontier))
         start = self.spider.request(world.site.urls[0], is_start_request=True)
+
+        async def start_again():
+            tracker.enqueue(self.spider.request(start.url, is_start_request=True))
+
+        frontier.start_again = start_again
         tracker.enqueue(start)
         tracker.intake.sort_loose_children()
         frontier.end_start()

@@ -1,0 +1,38 @@
+"""Running `start()` once more, for a store that may have lost what it yielded."""
+
+from __future__ import annotations
+
+import asyncio
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+
+from scrapy_stormlike._internals.engine import is_closing
+from scrapy_stormlike.core.frontier.facade import Frontier
+from scrapy_stormlike.scheduler.intake import Intake
+
+_LOOK_EVERY = 0.5
+
+
+class Restart:
+    def __init__(self, crawler: Crawler, frontier: Frontier, intake: Intake) -> None:
+        self._crawler, self._frontier, self._intake = crawler, frontier, intake
+        self._one_at_a_time = asyncio.Lock()
+
+    async def __call__(self) -> None:
+        """Its items are left out, since they have been exported."""
+        engine = self._crawler.engine
+        assert engine is not None
+        await self._intake.renew_dupefilter()
+        async with self._one_at_a_time:
+            while self._frontier.starting:
+                await asyncio.sleep(_LOOK_EVERY)
+            self._intake.forget_starts()
+            start = await engine.scraper.spidermw.process_start()
+            assert start is not None
+            async for output in start:
+                if is_closing(engine):
+                    return
+                if isinstance(output, Request):
+                    engine.crawl(output)
+                await self._frontier.wait_for_room()
