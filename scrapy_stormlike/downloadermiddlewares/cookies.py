@@ -6,7 +6,7 @@ import asyncio
 import itertools
 import math
 import time
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Awaitable, Collection
 from contextlib import suppress
 from copy import copy
@@ -64,6 +64,8 @@ class CookiesMiddleware(scrapy_cookies.CookiesMiddleware):
         self._hosts = 0
         self._touched: set[_Site] = set()
         self._wanted: set[_Site] = set()
+        self._awaited: Counter[_Site] = Counter()
+        """These must stay in memory until their requests have taken their cookies."""
         self._none_stored_at = -math.inf
         self._exchanging = asyncio.Lock()
 
@@ -106,10 +108,14 @@ class CookiesMiddleware(scrapy_cookies.CookiesMiddleware):
             site.leases[host] = lease
         if max(site.read_at, self._none_stored_at) < since:
             self._wanted.add(site)
-            async with self._exchanging:
-                if max(site.read_at, self._none_stored_at) < since:
-                    wanted, self._wanted = self._wanted | {site}, set()
-                    await self._exchange(wanted)
+            self._awaited[site] += 1
+            try:
+                async with self._exchanging:
+                    if max(site.read_at, self._none_stored_at) < since:
+                        wanted, self._wanted = self._wanted | {site}, set()
+                        await self._exchange(wanted)
+            finally:
+                self._awaited -= Counter([site])
             self._wanted.discard(site)
         self._touched.add(site)
 
@@ -171,7 +177,7 @@ class CookiesMiddleware(scrapy_cookies.CookiesMiddleware):
     def _forget_oldest(self) -> None:
         excess = max(0, self._hosts - _HOSTS_IN_MEMORY)
         for key, site in list(itertools.islice(self._sites.items(), excess)):
-            if self._hosts <= _HOSTS_IN_MEMORY or site in self._touched or site in self._wanted:
+            if self._hosts <= _HOSTS_IN_MEMORY or site in self._touched or site in self._awaited:
                 continue
             del self._sites[key]
             self._hosts -= len(site.leases)

@@ -133,9 +133,12 @@ class Ending:
         frontier = self._frontier
         cutoff = frontier.schedule.cutoff()
         summary = store.summary(cutoff)
-        left, rest = Counter[str](), summary.due
-        for host in store.top_hosts(_HOSTS_LOOKED_AT, "due") if rest else ():
-            if (cause := host.state.get("paused")) and host.due is not None and host.due <= cutoff:
+        hosts = store.top_hosts(_HOSTS_LOOKED_AT, "due") if summary.due else []
+        # The summary is to the nearest second, and so may count what this run has just fetched.
+        hosts = [host for host in hosts if host.due is not None and host.due <= cutoff]
+        left, rest = Counter[str](), summary.due if hosts else 0
+        for host in hosts:
+            if cause := host.state.get("paused"):
                 count = min(rest, max(1, host.counts.get(Status.DISCOVERED, 0)))
                 left[f"host paused: {cause}"] += count
                 rest -= count

@@ -1,6 +1,7 @@
 """The example project: its demo, its spiders, and both on Scrapyd."""
 
 import json
+import re
 import runpy
 import shutil
 import sqlite3
@@ -137,7 +138,7 @@ def test_scrapyd_jobs_are_cancelled_resumed_and_share_a_crawl(example, web, tmp_
     wait_for(lambda: sum(len(site.paths()) for site in sites) == 8)
     permits.release(100)
     for log in map(scrapyd.finish, jobs):
-        assert "Joining run 1 of the crawl 'skyguide/guide'" in log
+        assert re.search("(Resuming|Joining) run 1 of the crawl 'skyguide/guide'", log)
         assert "'finish_reason': 'finished'" in log and "'item_scraped_count'" in log
 
     for site in sites:

@@ -89,7 +89,8 @@ def test_the_clock_refetches_nothing_within_a_run_and_all_in_the_next(project, w
     site = web.site(tree(6))
     project.spiders(follow_spider(site.url("/0")))
     for runs in (1, 2):
-        project.crawl("own", STORMLIKE_FETCH_INTERVAL=0, DOWNLOAD_DELAY=0.1)
+        log = project.crawl("own", STORMLIKE_FETCH_INTERVAL=0, DOWNLOAD_DELAY=0.1).log
+        assert "is complete" in log
         assert site.counts() == dict.fromkeys(site.pages, runs)
 
 
