@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from typing import TYPE_CHECKING, Self
 
 from scrapy import Request
@@ -35,6 +36,7 @@ class LoginMiddleware:
         self._session = self._runtime.shared(Session)
         self._pages_show_success = False
         self._plain_pages = 0
+        self._one_at_a_time = asyncio.Lock()
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -69,6 +71,14 @@ class LoginMiddleware:
         asks = has_form or session.is_login_page(location_of(response) or "")
         if not (asks or self._may_be_for_strangers(response)):
             return response
+        async with self._one_at_a_time:
+            return await self._mend(request, response, asks=asks, has_form=has_form)
+
+    async def _mend(
+        self, request: Request, response: Response, *, asks: bool, has_form: bool
+    ) -> Request | Response:
+        """The request again if its session has ended, and else the site's answer."""
+        session, number = self._session, request.meta[_SESSION_KEY]
         logins, is_login_page = request.meta.get(_LOGINS_KEY, 0), session.is_login_page(request.url)
         if self._is_current(number) and (logins or is_login_page or not asks):
             if session.witness is None:
@@ -126,7 +136,8 @@ class SessionCookiesMiddleware(LendingMiddleware):
             # The site may renew the session's cookies. Those must not reach the stored jar.
             jar = self._session.jar
             names = tuple(f"{cookie.name}=".encode() for cookie in jar)
-            if request.meta[_SESSION_KEY] == self._session.number:
+            is_current = request.meta[_SESSION_KEY] == self._session.number
+            if is_current and not self._session.is_login_page(request.url):
                 ours = [line for line in lines if line.startswith(names)]
                 jar.extract_cookies(response.replace(headers={"Set-Cookie": ours}), request)
             response.headers.setlist(b"Set-Cookie", [x for x in lines if not x.startswith(names)])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from typing import TYPE_CHECKING
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import urlencode
 
 from lxml.html import FormElement
 from scrapy import Request
@@ -66,11 +66,7 @@ class Session:
         return site_of(url) == self._site
 
     def is_login_page(self, url: str) -> bool:
-        ours, other = urlsplit(self._login.url), urlsplit(url)
-        is_there = (ours.netloc, ours.path.rstrip("/")) == (other.netloc, other.path.rstrip("/"))
-        # Where the query leads back to differs from page to page.
-        needed = {pair for pair in parse_qsl(ours.query) if "/" not in pair[1]}
-        return is_there and needed <= set(parse_qsl(other.query))
+        return self._login.is_page(url)
 
     def shows_success(self, response: Response) -> bool:
         if not isinstance(response, TextResponse) or response.status >= 300:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import parse_qsl, urlsplit
 
 from scrapy_stormlike.settings.declare import Kind, Setting, mapping, optional
 from scrapy_stormlike.utils.urls import normalize
+
+_LOGIN = re.compile(r"(?:log|sign)[-_]?[io]n", re.I)
 
 
 @dataclass(frozen=True)
@@ -15,6 +19,18 @@ class Login:
     url: str
     fields: dict[str, str] = field(repr=False)
     success: str
+
+    def is_page(self, url: str) -> bool:
+        ours, other = urlsplit(self.url), urlsplit(url)
+        is_there = (ours.netloc, ours.path.rstrip("/")) == (other.netloc, other.path.rstrip("/"))
+        # Where the query leads back to differs from page to page.
+        needed = {pair for pair in parse_qsl(ours.query) if "/" not in pair[1]}
+        return is_there and needed <= set(parse_qsl(other.query))
+
+    @property
+    def has_own_page(self) -> bool:
+        """Otherwise the form may be on a page that is worth crawling, such as the home page."""
+        return bool(_LOGIN.search(self.url.split("/", 3)[3]))
 
 
 def _login(value: Any) -> Login | None:

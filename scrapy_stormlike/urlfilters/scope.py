@@ -41,17 +41,19 @@ class Section:
         self._folders = seeds.folders if SCOPE(settings) == "path" else None
         self._include = list(map(_compile, INCLUDE(settings)))
         self._exclude = {glob: _compile(glob) for glob in EXCLUDE(settings)}
-        self._logs_in = LOGIN(settings) is not None
+        self._login = LOGIN(settings)
 
     def __bool__(self) -> bool:
-        return self._folders is not None or bool(self._include or self._exclude or self._logs_in)
+        return self._folders is not None or bool(self._include or self._exclude or self._login)
 
     def check(self, url: str, *, is_sitemap: bool = False) -> Rejection | None:
         """A sitemap may list wanted pages from anywhere, so it only needs not to be excluded."""
         if self._folders is not None and not is_sitemap and not self._folders.hold(url):
             return Rejection("scope", "path")
-        if self._logs_in and is_logout(url):
+        if self._login and is_logout(url):
             return Rejection("logout link")
+        if self._login and self._login.has_own_page and self._login.is_page(url):
+            return Rejection("login page")
         spellings = _spellings(url) if self._include or self._exclude else []
         for glob, pattern in self._exclude.items():
             if any(map(pattern.match, spellings)):

@@ -24,6 +24,7 @@ _MAX_RULE_LENGTH = 80
 _OUT_OF_SECTION = {
     "include": "link that is not included",
     "exclude": "excluded link",
+    "login page": "link to the login page",
     "logout link": "logout link",
 }
 
