@@ -55,6 +55,14 @@ def test_an_outage_is_waited_out(project, web, kind, trouble):
     check_outage(project, web, kind, trouble)
 
 
+def test_a_name_that_never_resolved_is_not_waited_for(project, web):
+    site = web.site(tree(3), host="127.0.0.1")
+    write_spider(project, "own", [site.url("/0"), site.url().replace(site.host, "localhost")])
+    add_trouble(project, "no DNS").touch()
+    assert "Unknown host" in project.crawl("site").log
+    assert len(project.items()) == 3
+
+
 @every_store
 def test_an_outage_is_waited_out_under_leases(project, web, server, store):
     use_store(project, server, store)

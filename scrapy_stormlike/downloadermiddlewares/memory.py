@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.fetching.buffers import Buffers
 
@@ -13,13 +14,9 @@ if TYPE_CHECKING:
     from scrapy.http import Response
 
 
-class _Middleware:
+class _Middleware(Component):
     def __init__(self, crawler: Crawler) -> None:
         self._buffers = Runtime.of(crawler).shared(Buffers)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
 
 class EncodedBodyMiddleware(_Middleware):

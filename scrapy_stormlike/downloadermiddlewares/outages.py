@@ -9,14 +9,18 @@ import re
 import socket
 import time
 from collections import deque
-from typing import TYPE_CHECKING, Self
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
+from scrapy.resolver import dnscache
 from twisted.internet.error import DNSLookupError
 
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.downloadermiddlewares.politeness import ROBOTS_TXT_KEY, Politeness
 from scrapy_stormlike.errors import StormlikeError
+from scrapy_stormlike.fetching.dns import resolve
 from scrapy_stormlike.fetching.refusals import Postponed
 from scrapy_stormlike.settings.crawl import CONTINUOUS, MAX_WAIT
 from scrapy_stormlike.utils.exhaustion import causes, error_number, shortage
@@ -37,7 +41,7 @@ _LONGEST_PAUSE = 5.0
 _REMINDER = 30.0
 
 
-class OutageMiddleware:
+class OutageMiddleware(Component):
     """Sees a failure before the retry middleware does, so it costs the request no attempt.
 
     Whether the network or one host is gone is told by the hosts that answered last.
@@ -54,10 +58,6 @@ class OutageMiddleware:
         self._probe: asyncio.Task[bool] | None = None
         self._since: float | None = None
         self._reminded = -_REMINDER
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     def process_response(self, request: Request, response: Response) -> Response:
         if response.ip_address is not None:
@@ -109,12 +109,12 @@ class OutageMiddleware:
 
     async def _has_dns(self, name: str) -> bool:
         if not self._names:
-            if _RESERVED_NAME.search(name):
+            # A crawl that has got on without names must not wait for them.
+            if self._address or _RESERVED_NAME.search(name):
                 return True
-            return await asyncio.to_thread(_look_up, name) != socket.EAI_AGAIN
+            return await asyncio.to_thread(_gets_a_reply, name)
         if self._probe is None or self._probe.done():
-            results = map(_look_up, list(self._names))
-            self._probe = asyncio.create_task(asyncio.to_thread(lambda: 0 in results))
+            self._probe = asyncio.create_task(_any_resolves(list(self._names)))
         return await asyncio.shield(self._probe)
 
 
@@ -122,13 +122,21 @@ def _peer(request: Request) -> str:
     return host_of(request.meta.get("proxy") or request.url)
 
 
-def _look_up(name: str) -> int | None:
-    """The error's number, or 0."""
+async def _any_resolves(names: list[str]) -> bool:
+    for name in names:
+        dnscache.pop(name, None)
+        with suppress(DNSLookupError):
+            return bool(await resolve(name))
+    return False
+
+
+def _gets_a_reply(name: str) -> bool:
+    """Scrapy's error does not tell a name that does not exist from a silent name server."""
     try:
         socket.gethostbyname(name)
     except (OSError, ValueError) as error:
-        return error_number(error)
-    return 0
+        return error_number(error) != socket.EAI_AGAIN
+    return True
 
 
 def _lack_of_sockets() -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import subprocess
@@ -54,7 +55,10 @@ class Workers:
             _end(self._processes.popitem()[1])
 
     def _exchange(self, job: dict[str, Any], body: bytes) -> Any:
-        process = self._process()
+        try:
+            process = self._process()
+        except BlockingIOError as error:
+            raise OSError(errno.ENOMEM, "No process can be started (see ulimit -u)") from error
         assert process.stdin and process.stdout
         late = threading.Event()
 
