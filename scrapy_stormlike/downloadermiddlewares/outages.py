@@ -101,6 +101,8 @@ class OutageMiddleware(Component):
             return None  # Many networks have no IPv6, and waiting will not bring it.
         if lack := shortage(error):
             return lack
+        if numbers & {errno.EADDRINUSE, errno.EADDRNOTAVAIL}:
+            return "no local port or address"
         if numbers & {errno.ENETUNREACH, errno.ENETDOWN}:
             return None if self._address and _has_route(self._address) else _NO_ROUTE
         if any(isinstance(cause, DNSLookupError) for cause in chain):

@@ -15,8 +15,6 @@ _SHORTAGES = {
     errno.ENOBUFS: "no memory for sockets",
     errno.ENOSPC: "no disk space",
     errno.EDQUOT: "no disk space",
-    errno.EADDRINUSE: "no local port",
-    errno.EADDRNOTAVAIL: "no local port or address",
 }
 
 
