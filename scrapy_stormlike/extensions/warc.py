@@ -29,6 +29,7 @@ from scrapy_stormlike.downloadermiddlewares.auth import secret_headers
 from scrapy_stormlike.downloadermiddlewares.contentlimit import TRIMMED_KEY
 from scrapy_stormlike.errors import StorageError
 from scrapy_stormlike.fetching.browser import page_rendered
+from scrapy_stormlike.fetching.buffers import Buffers
 from scrapy_stormlike.model import Visit
 from scrapy_stormlike.settings.archiving import WARC_DIR, WARC_REVISITS
 from scrapy_stormlike.settings.fetching import CONDITIONAL_GET
@@ -66,6 +67,7 @@ class WarcWriter(Component, Sink):
         self._crowded = asyncio.Event()
         self._paused = False
         Runtime.of(crawler).add_sink(self)
+        Runtime.of(crawler).shared(Buffers).backlogs.append(lambda: self._archive.backlog)
         crawler.signals.connect(self._open, signals.spider_opened)
         crawler.signals.connect(self._note_head, signals.headers_received)
         crawler.signals.connect(self._record, signals.response_downloaded)
