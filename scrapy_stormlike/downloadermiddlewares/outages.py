@@ -70,8 +70,9 @@ class OutageMiddleware(Component):
         trouble = await self._trouble(request, exception)
         if trouble is None:
             return None
-        if trouble in {_NO_ROUTE, _NO_DNS} and not self._address and ROBOTS_TXT_KEY in request.meta:
-            return None  # It is unreachable then, which blames no page either.
+        was_never_online = trouble in {_NO_ROUTE, _NO_DNS} and not self._address
+        if was_never_online and ROBOTS_TXT_KEY in request.meta and self._politeness.pacer.parks:
+            return None  # Its host is left for the next run, which blames no page either.
         now = time.monotonic()
         self._since = since = self._since or now
         if self._has_waited_enough(now - since):

@@ -112,6 +112,7 @@ class RobotsCache:
         self._unused: TLRUCache[str, Known] = TLRUCache(
             self._size, self._kept_until, getsizeof=self._weight
         )
+        self._politeness = Runtime.of(crawler).shared(Politeness)
         self._errors: TLRUCache[str, Unreachable] = TLRUCache(
             fetching.ROBOTS_ERROR_CACHE_SIZE(settings),
             lambda _, error, now: error.retry_at + max(self._longest_wait, 60),
@@ -162,11 +163,11 @@ class RobotsCache:
                 if isinstance(error, Postponed) or (hop == 0 and isinstance(error, Refused)):
                     raise
                 if is_closing(self._crawler.engine):
-                    return self._fail(origin, "the crawl is closing")
+                    return self._fail(origin, request, "the crawl is closing")
                 break
             except Exception as error:
                 self._count(f"exception_count/{type(error)}")
-                failure = self._fail(origin, cause_of(error))
+                failure = self._fail(origin, request, cause_of(error))
                 if hop == 0 and failure.reason == "unknown host":
                     failure.lookup_error = type(error)
                 return failure
@@ -180,7 +181,7 @@ class RobotsCache:
                     origins.append(origin_of(url))
                 continue
             if problem := self._problem(response):
-                return self._fail(origin, problem)
+                return self._fail(origin, request, problem)
             known = await self._parse(response, request)
             break
         if known is None:
@@ -189,6 +190,7 @@ class RobotsCache:
         for covered in origins:
             self._known[covered] = known
             self._errors.pop(covered, None)
+        self._politeness.home_pace(request).failures = 0
         return known
 
     async def _download(self, url: str, page: Request, *, cached: bool = True) -> Response:
@@ -260,9 +262,10 @@ class RobotsCache:
         weight = 1 + len(body) // _BYTES_AN_ENTRY
         return Known(parser, judge, time.monotonic() + ttl, weight, bool(sitemaps), sitemaps)
 
-    def _fail(self, origin: str, reason: str) -> Unreachable:
-        earlier = self._errors.get(origin)
-        failures = earlier.failures + 1 if earlier else 1
+    def _fail(self, origin: str, request: Request, reason: str) -> Unreachable:
+        # The pace is stored with its host, so its count outlasts this cache and this process.
+        earlier, pace = self._errors.get(origin), self._politeness.home_pace(request)
+        pace.failures = failures = 1 + (earlier.failures if earlier else pace.failures)
         wait = min(4.0 ** min(failures - 1, 15), self._longest_wait)
         if (run := Runtime.of(self._crawler).run) is not None and run.mode == "batch":
             wait = min(wait, self._longest_batch_wait)

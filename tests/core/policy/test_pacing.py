@@ -68,3 +68,10 @@ def test_metadata_lengthens_a_delay_and_never_shortens_it():
     pace.heed({"crawl.delay": ["2500"]})
     pace.heed({"crawl.delay": ["10"]})
     assert pace.delay == 2.5
+
+
+def test_a_hosts_failures_pass_to_its_next_owner():
+    pace, successor = Pace(1, 1), Pace(1, 1)
+    pace.failures = 3
+    successor.restore(pace.dump(0), 0, 0, blind=False)
+    assert successor.failures == 3
