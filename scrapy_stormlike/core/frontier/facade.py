@@ -24,7 +24,6 @@ class Frontier(FrontierWorker):
         self.note_downloaded = dispatcher.note_downloaded
         self.finish, self.hand_back = dispatcher.finish, dispatcher.hand_back
         self.is_full, self.is_busy = dispatcher.is_full, dispatcher.is_busy
-        self.commit_soon = dispatcher.commit_wakeup.notify
         self.reconsider = self._leases.reconsider
         self.on_takeover = self._leases.on_takeover
         self.selection: Selection = self._leases.selection
@@ -38,6 +37,11 @@ class Frontier(FrontierWorker):
     def starting(self) -> bool:
         """Whether `start()` has yet to end."""
         return self._dispatcher.starting
+
+    def commit_soon(self) -> None:
+        if self._lookahead is not None:
+            self._lookahead.let_commit()
+        self._dispatcher.commit_wakeup.notify()
 
     def unpause(self) -> None:
         """Let stored requests go, since `start()` has had its chance to yield a login."""

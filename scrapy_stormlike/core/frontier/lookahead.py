@@ -40,6 +40,9 @@ class Lookahead:
     def is_active(self) -> bool:
         return self._dispatcher.clock() - self._looked_at < _LONGEST_GAP
 
+    def let_commit(self) -> None:
+        self._commit_at = -math.inf
+
     async def delays_commit(self) -> bool:
         """Buffer the links that the next commit holds, if that spares waiting for it."""
         now = self._dispatcher.clock()

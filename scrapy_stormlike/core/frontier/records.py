@@ -188,7 +188,9 @@ def bury(store: Store, worker: Worker) -> None:
     store.expire(worker.name)
     if worker.holding:
         _redo_pages(store, worker.name)
-    store.delete_values([_WORKERS + worker.name, MARKS + worker.name])
+    # One that was only cut off for a while must not take a missing mark for a rollback.
+    may_return = worker.holding and not worker.has_exited()
+    store.delete_values([_WORKERS + worker.name] + [MARKS + worker.name] * (not may_return))
 
 
 def _redo_pages(store: Store, worker: str) -> None:
