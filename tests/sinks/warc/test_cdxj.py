@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -25,6 +26,7 @@ URLS = [
 ]
 
 
+@pytest.mark.slow
 def test_the_index_is_the_one_pywb_would_make(tmp_path, pywb):  # noqa: F811
     series(tmp_path).write([records(url) for url in URLS], close=True)
     [path] = archives.files(tmp_path)
