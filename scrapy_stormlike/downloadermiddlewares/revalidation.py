@@ -51,7 +51,7 @@ class RevalidationMiddleware:
             raise NotConfigured
         self._runtime = Runtime.of(crawler)
         self._chain = self._runtime.shared(url_filters)
-        self._seeds_set_scope = SCOPE(settings) != "any"
+        self._scope = SCOPE(settings)
         names = ["DEPTH_LIMIT", "URLLENGTH_LIMIT", *sorted(filter(_OF_LINKS.search, declared()))]
         chosen = {name: settings[name] for name in names if settings[name] is not None}
         domains = getattr(crawler.spider, "allowed_domains", None)
@@ -63,7 +63,9 @@ class RevalidationMiddleware:
 
     def _rules(self, depth: int) -> str:
         frontier = self._runtime.frontier
-        seeds = len(frontier.seeds.hosts) if frontier and self._seeds_set_scope else 0
+        seeds = 0
+        if frontier is not None and self._scope != "any":
+            seeds = len(frontier.seeds.folders if self._scope == "path" else frontier.seeds.hosts)
         files = (file.digest for file in self._chain.rule_files)
         return digest(self._settings, f"{depth} {seeds}", *files)[:8]
 

@@ -218,6 +218,48 @@ def test_cookies(crawl, web):
         assert sorted(crawl.texts(site).values()) == ["door", "in", "in"]
 
 
+def test_a_challenge_never_replaces_a_document(crawl, web):
+    notice = page(text="Checking your browser before you go on.")
+    answers = {
+        "/aws": Reply(page(text="wait"), 202, {"x-amzn-waf-action": "challenge"}),
+        "/title": page("/cdn-cgi/x", title="Just a moment...", text="wait"),
+        "/notice": notice,
+        "/404": Reply(notice, 404),
+        "/accepted": Reply(page(text="wait"), 202),
+        "/nothing": Reply("", 204),
+    }
+    site = with_home(web, dict.fromkeys([*answers, "/about"], page(text="article")))
+    crawl(site)
+    about = "Why does it say that it is checking your browser? " * 10
+    site.pages |= answers | {"/about": page(text=about)}
+    for _ in range(2):
+        crawl(site)
+        expected = {"/": "home", "/about": about.strip()} | dict.fromkeys(answers, "article")
+        assert crawl.texts(site) == expected
+        assert "'stormlike/failed/challenge or block page': 4," in crawl.log
+
+
+def test_later_runs_find_what_was_hidden(crawl, web):
+    chain = web.site({f"/{n or ''}": tagged(page(f"/{n + 1}", text="p")) for n in range(5)})
+    down = web.site({"/": page("/a", text="home")})
+    liar = web.site({"/": tagged(page(text="old"))})
+    busy = web.site({"/": tagged(page("/a", text="home")), "/b": page(text="b")})
+    sites = chain, down, liar, busy
+    crawl(*sites, DEPTH_LIMIT=1)
+    crawl(*sites, DEPTH_LIMIT=3)
+    assert sorted(crawl.texts(chain)) == ["/", "/1", "/2", "/3"]
+
+    liar.pages["/"] = tagged(page(text="new"))
+    down.pages["/a"] = page(text="a")
+    busy.pages["/a"] = page("/b", text="a")
+    for _ in range(4):
+        crawl(*sites, DEPTH_LIMIT=3)
+    assert sorted(crawl.texts(busy)) == ["/", "/a", "/b"]
+    assert crawl.texts(liar) == {"/": "new"}
+    assert [hit.headers["If-None-Match"] for hit in liar.hits if hit.path == "/"].count('"1"') == 3
+    assert "/a" in crawl.texts(down)
+
+
 @pytest.mark.parametrize("held", [False, True], ids=["fetched", "in flight"])
 def test_depth_is_the_shortest_way(crawl, web, held):
     reached = threading.Event()

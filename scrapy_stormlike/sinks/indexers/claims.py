@@ -135,4 +135,5 @@ def apply(indexer: Indexer, claims: Sequence[Claim], *, overwrite: bool = True) 
         refused=len(refusals),
         unchanged=len(offered) - len(entries),
         deleted=len(gone),
+        merged=sum(c.exact and c.ref in marks and marks[c.ref].pages[0] != c.page for c in offered),
     )
