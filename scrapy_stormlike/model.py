@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypedDict, cast
 
 Metadata: TypeAlias = dict[str, list[str]]
 
@@ -53,6 +53,51 @@ def iso(epoch_ms: int) -> str:
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%S}.{millis:03d}Z"
 
 
+class UrlState(TypedDict, total=False):
+    """What components keep of a URL between visits. It is stored as JSON under these names, so a
+    change of name or meaning needs a step in `stores/migrations.py`. Times are epoch ms."""
+
+    seed: bool  # The user gave this URL.
+    given: list[str]  # The metadata keys that the user set on it.
+    found: int  # When it was queued.
+    via: list[str]  # The URLs that redirected to it.
+    detour: bool  # A temporary redirect led to it.
+    nearer: bool  # It is due because a shorter way to it was found, which may let more links in.
+    lastmod: int  # The newest date that a sitemap gave.
+
+    once: bool  # The clock never repeats it.
+    local: bool  # Its request lives in a worker's memory only.
+    turn: str  # It is sent again when it is yielded under another turn.
+    again: int  # It is sent again when it is yielded after this time.
+    worker: str  # Who holds a `local` request, or whose sinks held the last visit's items back.
+    yielded: list[Any]  # The key of the page that last yielded it, its `parses` then, and the run.
+    resume: dict[str, Any]  # The state of a visit that was handed back.
+    part: str  # For a sub-document or a file, which is never queued, the URL of its page.
+    file: bool  # It is a download that bypassed the scheduler, and failed.
+
+    at: int  # When it was last visited.
+    run: int  # In which run.
+    http: int  # With which HTTP status.
+    visits: int  # How often it was visited.
+    parses: int  # How often the page reached its callback.
+    errors: int  # Failed visits in a row.
+    good: bool  # It was once fetched well.
+    damaged: bool  # It has never arrived whole.
+    interval: float  # The adaptive interval, in seconds.
+    cut: dict[str, Any]  # Under which `limits` the page was last cut, and `why`.
+
+    validators: dict[str, str | None]  # What a conditional request sends.
+    read: list[Any]  # Under which rules the page was last read, and its 304s since.
+    content: list[Any]  # The index's layout, the page's signature, and whether it was blank.
+    index: list[Any]  # That layout, and then one entry for each document that the index has.
+    warc: list[Any]  # The capture to which a revisit record refers.
+    items_read: int  # When a visit last showed all the page's items.
+
+
+def without(state: UrlState, *names: str) -> UrlState:
+    return cast("UrlState", {name: value for name, value in state.items() if name not in names})
+
+
 @dataclass(slots=True)
 class UrlRecord:
     """One URL, or one stored request, in a status store."""
@@ -71,8 +116,7 @@ class UrlRecord:
     metadata: Metadata = field(default_factory=dict)
     request: str | None = None
     """An own spider's request, as tagged JSON."""
-    private: dict[str, Any] = field(default_factory=dict)
-    """JSON that components keep between fetches: validators, signature, index id, capture."""
+    private: UrlState = field(default_factory=UrlState)
     version: Any = field(default=None, compare=False)
     """Set by the store on reading, and meaningful to it alone."""
 
@@ -108,7 +152,7 @@ class Visit:
 
     url: str
     metadata: Metadata = field(default_factory=dict)
-    private: dict[str, Any] = field(default_factory=dict)
+    private: UrlState = field(default_factory=UrlState)
     """Starts as a shallow copy of `UrlRecord.private`, and is stored with the outcome."""
     row: UrlRecord | None = None
     """The row as it was read. None under another scheduler, where nothing is stored."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Final
 
 from scrapy_stormlike.model import Cut
 from scrapy_stormlike.settings import browser, fetching, parsing
@@ -32,8 +32,7 @@ NO_BROWSER_CUT = SHELL_CUT._replace(
     cause="needs JavaScript: install scrapy-stormlike[browser] and Chromium"
 )
 
-CUT_KEY = "cut"
-"""In `UrlRecord.private`: under which `limits` the page was last cut, and `why`."""
+CUT_KEY: Final = "cut"
 
 _SETTINGS: tuple[Setting[Any], ...] = (
     browser.BROWSER_SHELLS,

@@ -41,8 +41,6 @@ if TYPE_CHECKING:
 TRIMMED_KEY = "stormlike_trimmed"
 """In `Request.meta`: why the body was cut, from the moment that is known."""
 
-_ONLY_DAMAGED = "damaged"
-"""In `UrlRecord.private`: the page has never arrived whole."""
 _SHARE_OF_TIMEOUT = 0.8
 _STREAM_SAMPLE = 1 << 16
 # Brotli and Zstandard may need a whole block before they give any output.
@@ -235,15 +233,15 @@ class ContentLimitMiddleware(Component):
         elif "damaged" in response.flags and 200 <= response.status < 300:
             self._note_damage(visit_of(request))
         elif response.status == 200:
-            visit_of(request).private.pop(_ONLY_DAMAGED, None)
+            visit_of(request).private.pop("damaged", None)
         return response
 
     def _note_damage(self, visit: Visit) -> None:
         """What can be read stands for the page, as in a browser, unless all of it was once read."""
-        is_best = visit.private.get(_ONLY_DAMAGED) or not visit.private.get("good")
+        is_best = visit.private.get("damaged") or not visit.private.get("good")
         visit.private.pop(VALIDATORS, None)
         if is_best:
-            visit.private[_ONLY_DAMAGED] = True
+            visit.private["damaged"] = True
         cut = Cut("damaged compression", "its body is corrupt or breaks off", is_best)
         note_cut(self._crawler, visit, cut)
 

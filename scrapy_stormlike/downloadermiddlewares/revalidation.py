@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from scrapy.crawler import Crawler
     from scrapy.http import Response
 
-_KEY = "read"
-"""In `UrlRecord.private`: under which rules the page was last read, and its 304s since."""
 _MOST_TRUSTED = 3
 _OF_LINKS = re.compile(r"SCOPE|CLUDE|PRESET|FILTERS|FOLLOW|DISCOVER|SITEMAP|FEED_|OBEY_")
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
@@ -72,16 +70,16 @@ class RevalidationMiddleware:
     def process_request(self, request: Request) -> None:
         visit = visit_of(request)
         if VALIDATORS in visit.private:
-            rules, trusted = visit.private.get(_KEY, ("", 0))
+            rules, trusted = visit.private.get("read", ("", 0))
             if trusted >= _MOST_TRUSTED or rules != self._rules(depth_of(visit.metadata)):
                 del visit.private[VALIDATORS]
 
     def process_response(self, request: Request, response: Response) -> Response:
         visit = visit_of(request)
-        last = visit.private.get(_KEY)
+        last = visit.private.get("read")
         if response.status == 304:
             # One that was not asked for vouches for nothing.
-            visit.private[_KEY] = [last[0], last[1] + 1] if last else ["", 0]
+            visit.private["read"] = [last[0], last[1] + 1] if last else ["", 0]
         elif VALIDATORS in visit.private and response.status == 200:
-            visit.private[_KEY] = [self._rules(depth_of(visit.metadata)), 0]
+            visit.private["read"] = [self._rules(depth_of(visit.metadata)), 0]
         return response

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from scrapy_stormlike.model import UrlState
 import asyncio
 import logging
 from collections import defaultdict
@@ -213,7 +214,7 @@ class IndexPipeline(ChangePipeline):
         for row in (await store.attempt(lambda store: store.get(pages))).values():
             if row.is_link:
                 # As after a redirect that returns, it stays due even if its visit is still open.
-                private = {"via": [row.url] * 2}
+                private = UrlState(via=[row.url] * 2)
                 again = UrlRecord(
                     row.key, row.host, row.url, metadata=row.metadata, private=private
                 )

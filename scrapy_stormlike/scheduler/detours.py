@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from scrapy_stormlike.model import UrlState
 from dataclasses import dataclass, field
 
 from scrapy_stormlike.model import UrlRecord
@@ -32,7 +33,7 @@ class Detours:
             return stranded
         there = self._targets[target.key] = self._targets.pop(target.key, _Target())
         if len(there.waiting) < _MOST_WAITING and source.key != target.key:
-            private = {"via": [*target.private["via"], target.url]}
+            private = UrlState(via=[*target.private["via"], target.url])
             there.waiting[source.key] = UrlRecord(
                 source.key, source.host, source.url, metadata=source.metadata, private=private
             )

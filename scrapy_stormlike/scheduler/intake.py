@@ -22,7 +22,7 @@ from scrapy_stormlike.core.frontier.seeding import quick_queue_namer
 from scrapy_stormlike.core.policy.metadata import given_through_redirect
 from scrapy_stormlike.core.runtime import METADATA_KEY, Runtime
 from scrapy_stormlike.downloadermiddlewares.politeness import Politeness, chosen_slot
-from scrapy_stormlike.model import Metadata, UrlRecord, to_metadata
+from scrapy_stormlike.model import Metadata, UrlRecord, UrlState, to_metadata
 from scrapy_stormlike.scheduler.codec import RequestCodec
 from scrapy_stormlike.scheduler.families import Child, mutable_objects, sort_out
 from scrapy_stormlike.scheduler.modes import is_fed_from_redis
@@ -133,7 +133,7 @@ class Intake:
             self.add_per_process(request, parent, False)
             return True
         is_start = parent is None and bool(meta.get("is_start_request"))
-        private: dict[str, Any] = {"seed": True} if is_start else {}
+        private: UrlState = {"seed": True} if is_start else {}
         # A redirect that returns to where it came from has mostly fetched a cookie.
         returns = redirected and request.url in meta.get("redirect_urls", ())
         if not returns and self._own_filter_drops(request):
@@ -196,7 +196,7 @@ class Intake:
         self,
         request: Request,
         key: str,
-        private: dict[str, Any],
+        private: UrlState,
         parent: ScheduledVisit | None,
         redirected: bool,
     ) -> UrlRecord:

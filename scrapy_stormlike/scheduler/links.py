@@ -14,7 +14,7 @@ from scrapy_stormlike.core.frontier.seen import SeenWithin
 from scrapy_stormlike.core.policy.metadata import depth_of, given_through_redirect
 from scrapy_stormlike.core.policy.transitions import TEMPORARY
 from scrapy_stormlike.core.runtime import Runtime
-from scrapy_stormlike.model import Metadata, Outlink, Status, UrlRecord
+from scrapy_stormlike.model import Metadata, Outlink, Status, UrlRecord, UrlState
 from scrapy_stormlike.parsing import Page
 from scrapy_stormlike.scheduler.detours import Detours
 from scrapy_stormlike.settings.recrawl import FOLLOW_REDIRECTS
@@ -168,7 +168,7 @@ class LinkFollower:
         # Fragments tell parts apart, but not rows.
         key = url_key(part.url.replace("#", "%23"))
         metadata = self._frontier.transitions.metadata.stored(part.metadata)
-        private = {"part": visit.url, "at": self._frontier.now(), "local": True}
+        private = UrlState(part=visit.url, at=self._frontier.now(), local=True)
         self._frontier.next_commit.parts[key] = UrlRecord(
             key,
             self._queue_of(part.url),

@@ -29,7 +29,7 @@ from scrapy_stormlike.downloadermiddlewares.politeness import (
 )
 from scrapy_stormlike.errors import StormlikeError
 from scrapy_stormlike.fetching.refusals import Postponed
-from scrapy_stormlike.model import ReadyMade, Status, UrlRecord, Visit
+from scrapy_stormlike.model import ReadyMade, Status, UrlRecord, UrlState, Visit
 from scrapy_stormlike.scheduler import outcomes
 from scrapy_stormlike.scheduler.attributes import SpiderAttributes
 from scrapy_stormlike.scheduler.codec import RequestCodec
@@ -244,7 +244,7 @@ class Tracker:
         self._frontier.stats.inc_value(stat)
         page, run = current_visit.get(), self._frontier.run.number
         metadata = visit.metadata | {"error.cause": [visit.cause]}
-        private = {"part": page.url if page else "", "at": self._frontier.now(), "local": True}
+        private = UrlState(part=page.url if page else "", at=self._frontier.now(), local=True)
         group.mended.discard(key)
         group.parts[key] = UrlRecord(
             *(key, host_of(request.url) or "-", request.url, visit.status, None, visit.cause),

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from scrapy_stormlike.core.policy.metadata import depth_of, whole_number
-from scrapy_stormlike.model import Status, UrlRecord, first
+from scrapy_stormlike.model import Status, UrlRecord, UrlState, first
 from scrapy_stormlike.stormcrawler.status_sources import Record
 from scrapy_stormlike.utils.dates import parse_date
 from scrapy_stormlike.utils.urls import normalize, url_key
@@ -26,7 +26,7 @@ def to_row(record: Record) -> UrlRecord:
     except ValueError:
         raise ValueError("unknown status") from None
     metadata = record.metadata
-    private: dict[str, Any] = {"good": True} if status is Status.FETCHED else {}
+    private: UrlState = {"good": True} if status is Status.FETCHED else {}
     cause = ""
     if status in {Status.FETCH_ERROR, Status.ERROR}:
         cause = first(metadata, "error.cause", "error.source", "fetch.exception") or "imported"

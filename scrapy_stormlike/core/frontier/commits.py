@@ -12,7 +12,7 @@ from scrapy_stormlike.core.frontier.seeding import SeedHosts, name_queues
 from scrapy_stormlike.core.frontier.writes import overwrite, write_discoveries, write_outcomes
 from scrapy_stormlike.core.policy.transitions import Schedule, Transitions
 from scrapy_stormlike.core.sink import patiently
-from scrapy_stormlike.model import UrlRecord
+from scrapy_stormlike.model import UrlRecord, UrlState
 from scrapy_stormlike.stores.base import Store
 
 
@@ -98,7 +98,7 @@ def outcome_of(
         if holder:
             row.private["worker"] = holder
         return row
-    resume = {"resume": visit.private["resume"]} if "resume" in visit.private else {}
+    resume: UrlState = {"resume": visit.private["resume"]} if "resume" in visit.private else {}
     return replace(row, private=row.private | resume)
 
 

@@ -386,7 +386,7 @@ class Dispatcher:
                 self.touch(queue)
         for key, visit in group.in_memory.items():
             if (row := group.admitted.get(key)) is not None:
-                visit.row, visit.private = row, dict(row.private)
+                visit.row, visit.private = row, row.private.copy()
                 self.enqueue(visit)
                 continue
             if key in group.not_due:

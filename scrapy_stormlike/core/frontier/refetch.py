@@ -9,7 +9,7 @@ from scrapy_stormlike.core.frontier.link import StoreLink
 from scrapy_stormlike.core.frontier.sweep import sweep
 from scrapy_stormlike.core.frontier.writes import modify
 from scrapy_stormlike.core.policy.transitions import requeued
-from scrapy_stormlike.model import UrlRecord
+from scrapy_stormlike.model import UrlRecord, without
 from scrapy_stormlike.stores.base import Store
 
 _BEGUN = "feeds-begun"
@@ -34,8 +34,7 @@ async def refetch(
         if is_due or row.private.get("at", 0) >= since or "part" in row.private or not takes(row):
             return None
         # A 304 would give no item.
-        private = {key: value for key, value in row.private.items() if key != "validators"}
-        return requeued(replace(row, private=private))
+        return requeued(replace(row, private=without(row.private, "validators")))
 
     return await sweep(
         link, lambda store, rows: len(modify(store, [r.key for r in rows if again(r)], again))

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from scrapy_stormlike.core.policy.metadata import depth_of, with_way_of
 from scrapy_stormlike.core.policy.transitions import Schedule, Transitions
-from scrapy_stormlike.model import UrlRecord
+from scrapy_stormlike.model import UrlRecord, without
 from scrapy_stormlike.stores.base import Store
 from scrapy_stormlike.utils.urls.spellings import are_namesakes, namesake_key
 
@@ -78,7 +78,7 @@ def write_outcomes(
         if depth_of(current.metadata) < depth_of(before.metadata):
             due = current.due if "nearer" in current.private else after.due
             after = replace(after, due=due, metadata=with_way_of(current.metadata, after.metadata))
-        since = {k: current.private[k] for k in ("seed", "turn", "yielded") if k in current.private}
+        since = without(current.private, *current.private.keys() - {"seed", "turn", "yielded"})
         return replace(
             after,
             host=current.host,

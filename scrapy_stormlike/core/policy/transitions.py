@@ -1,35 +1,26 @@
-"""What a row becomes when it is found, found again, fetched or requeued.
-
-These keys of `UrlRecord.private` belong to the rules here:
-
-- `seed`: the user gave this URL. `given`: the metadata keys that the user set on it.
-- `at`, `run`, `http`, `visits`: the last visit's time, run and HTTP status, and how many so far.
-- `found`: when it was queued.
-- `good`: it was once fetched well. `errors`: failed visits in a row.
-- `interval`: the adaptive interval. `lastmod`: the newest date that a sitemap gave.
-- `once`: the clock never repeats it. `local`: its request lives in a worker's memory only.
-- `turn`: it is sent again when it is yielded under another turn.
-- `again`: it is sent again when it is yielded after this time.
-- `worker`: who holds a `local` request, or whose sinks still held the last visit's items back.
-- `parses`: how often the page reached its callback. `yielded`: the key of the page that last
-  yielded it (empty for `start()`), that page's `parses` then, and the run.
-- `detour`: a temporary redirect led to it.
-- `nearer`: it is due because a shorter way to it was found, which may let more of its links in.
-- `via`: the URLs that redirected to it. `resume`: the state of a visit that was handed back.
-"""
+"""What a row becomes when it is found, found again, fetched or requeued."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from scrapy_stormlike.core.limits import is_chosen
 from scrapy_stormlike.core.policy.intervals import Intervals
 from scrapy_stormlike.core.policy.metadata import MetadataRules, depth_of, whole_number, with_way_of
 from scrapy_stormlike.core.policy.positions import QueuePositions
-from scrapy_stormlike.model import Metadata, Status, UrlRecord, Visit, first, flag, iso
+from scrapy_stormlike.model import (
+    Metadata,
+    Status,
+    UrlRecord,
+    UrlState,
+    Visit,
+    first,
+    flag,
+    iso,
+    without,
+)
 from scrapy_stormlike.settings import recrawl
 from scrapy_stormlike.settings.crawl import CONF
 from scrapy_stormlike.settings.declare import NEVER, Source
@@ -92,10 +83,10 @@ def _instant(metadata: Metadata, key: str) -> int | None:
     return max(0, int(moment.timestamp() * 1000)) if moment else None
 
 
-def opening_state(row: UrlRecord) -> tuple[Metadata, dict[str, Any]]:
+def opening_state(row: UrlRecord) -> tuple[Metadata, UrlState]:
     """The metadata and private fields that a visit of `row` starts with."""
     metadata = {k: list(v) for k, v in row.metadata.items() if k not in _OF_THE_LAST_VISIT}
-    return metadata, {key: value for key, value in row.private.items() if key != "again"}
+    return metadata, without(row.private, "again")
 
 
 def requeued(row: UrlRecord) -> UrlRecord | None:
@@ -112,7 +103,7 @@ def requeued(row: UrlRecord) -> UrlRecord | None:
 def undone(row: UrlRecord) -> UrlRecord:
     """`row` as it must be for its last visit to be made again, with all that it yielded."""
     # A 304 would give no items, and a known signature no `page_changed`.
-    private = {k: v for k, v in row.private.items() if k not in {"worker", "validators", "content"}}
+    private = without(row.private, "worker", "validators", "content")
     private["visits"] -= 1
     is_local = private.get("local")
     status = Status.DISCOVERED if is_local or not private["visits"] else row.status
@@ -196,7 +187,7 @@ class Transitions:
         dropped = {"depth", "url.path", *stored.private.get("given", ())}
         metadata = {key: values for key, values in stored.metadata.items() if key not in dropped}
         metadata |= {key: seed.metadata[key] for key in given if key in seed.metadata}
-        private = {key: value for key, value in stored.private.items() if key != "given"}
+        private = without(stored.private, "given")
         private |= {"seed": True, "given": given} if given else {"seed": True}
         return replace(stored, metadata=metadata, private=private)
 
@@ -219,8 +210,7 @@ class Transitions:
 
     @staticmethod
     def _queued_as(stored: UrlRecord, found: UrlRecord) -> UrlRecord:
-        dropped = {"again", *_OF_THE_REQUEST}
-        private = {key: value for key, value in stored.private.items() if key not in dropped}
+        private = without(stored.private, "again", *_OF_THE_REQUEST)
         # Only a shorter way to a URL counts, or each recrawl would push it deeper.
         news = {k: v for k, v in found.metadata.items() if k not in {"depth", "url.path"}}
         if stored.private.get("seed"):
@@ -239,7 +229,7 @@ class Transitions:
         row, status, cause = visit.row, visit.status, visit.cause
         assert row is not None and status is not None
         now = schedule.now()
-        metadata, private = dict(visit.metadata), dict(visit.private)
+        metadata, private = dict(visit.metadata), visit.private.copy()
         recheck = visit.recheck
         errors = private.pop("errors", whole_number(metadata, "fetch.error.count") or 0) + 1
         metadata.pop("fetch.error.count", None)
@@ -275,8 +265,7 @@ class Transitions:
             wait = self.intervals.default if status is Status.ERROR else interval
             if again := schedule.due_after(wait / 2 if schedule.continuous else wait):
                 private.setdefault("again", again)
-        for key in ("found", "via", "detour", "nearer", "resume", "http", "worker"):
-            private.pop(key, None)
+        private = without(private, "found", "via", "detour", "nearer", "resume", "http", "worker")
         private |= {"at": now, "run": schedule.run, "visits": private.get("visits", 0) + 1}
         if visit.http_status is not None:
             private["http"] = visit.http_status
@@ -286,7 +275,7 @@ class Transitions:
         return replace(row, status=status, due=due, cause=cause, metadata=metadata, private=private)
 
     @staticmethod
-    def _matters(metadata: Metadata, private: dict[str, Any]) -> bool:
+    def _matters(metadata: Metadata, private: UrlState) -> bool:
         """Whether giving the URL up for good would lose more than a dead link."""
         lists_others = flag(metadata, "isFeed") or flag(metadata, "isSitemap")
         return bool(lists_others or private.get("seed") or private.get("good"))
@@ -298,7 +287,7 @@ class Transitions:
         return max(schedule.cutoff() + 1, round(due / self._unit) * self._unit)
 
     def _adapted(
-        self, usual: float, visit: Visit, metadata: Metadata, private: dict[str, Any], now: int
+        self, usual: float, visit: Visit, metadata: Metadata, private: UrlState, now: int
     ) -> float:
         interval: float = private.get("interval", usual)
         changed = False if visit.http_status == 304 else visit.changed

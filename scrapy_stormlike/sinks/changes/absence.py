@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from dataclasses import dataclass
 from enum import Enum
 from itertools import islice
+from typing import Final
 from urllib.parse import urlsplit
 
 from scrapy_stormlike.core.policy.transitions import GONE
@@ -15,7 +16,7 @@ from scrapy_stormlike.sinks.changes.history import History, Sighting
 from scrapy_stormlike.stores.base import Store
 from scrapy_stormlike.utils.urls import url_key
 
-READ = "items_read"
+READ: Final = "items_read"
 """In `UrlRecord.private`: the `Sighting.at` of the last visit that showed all its items."""
 
 MOST_FAILURES = 20_000

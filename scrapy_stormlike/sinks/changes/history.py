@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -48,12 +48,13 @@ class History:
     """When a sighting was last forgotten for lack of room."""
 
     @classmethod
-    def load(cls, data: dict[str, Any]) -> Self:
+    def load(cls, data: Mapping[str, Any]) -> Self:
         sightings = [Sighting(**sighting) for sighting in data["sightings"]]
-        copy: dict[str, Any] = data | {"sightings": sightings, "versions": dict(data["versions"])}
+        copy: dict[str, Any] = {**data, "sightings": sightings, "versions": dict(data["versions"])}
         return cls(**copy)
 
-    def dump(self) -> dict[str, Any]:
+    def dump(self) -> Any:
+        """It takes the place of a `UrlState`, in rows of the ledger's own."""
         return vars(self) | {"sightings": [vars(sighting) for sighting in self.sightings]}
 
     def add(self, seen: Sighting, item: str) -> None:

@@ -245,7 +245,7 @@ class Ledger:
         """Get the next lines into the feed, once. They come again until `mark_sent` has them."""
         self.keep_lock(store)
         rows = store.read([Window(_HOST, _UNSENT, BATCH)])[0]
-        lines: dict[str, str] = {row.key: row.private["unsent"] for row in rows}
+        lines = {row.key: str(row.private.get("unsent")) for row in rows}
         last = _value(store, _APPEND)[0]
         # An append that was cut short is finished in its own file. Its lines are still the first.
         begun = {key: lines[key] for key in last["keys"] if key in lines} if last else {}
@@ -264,6 +264,6 @@ class Ledger:
         def sent(row: UrlRecord) -> UrlRecord:
             return _stored(row, replace(History.load(row.private), unsent=None))
 
-        if gone := [row for row in modify(store, keys, sent) if not row.private["sightings"]]:
+        if gone := [row for row in modify(store, keys, sent) if not row.private.get("sightings")]:
             self._delete(store, gone)
         store.delete_values([_APPEND])

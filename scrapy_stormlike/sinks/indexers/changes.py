@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Final, Literal, NamedTuple
 
 from scrapy_stormlike.model import Status, Visit, first
 from scrapy_stormlike.sinks.indexers.base import Ref
@@ -11,8 +11,8 @@ from scrapy_stormlike.sinks.indexers.mapping import Draft, fingerprint
 from scrapy_stormlike.utils.urls import url_key
 from scrapy_stormlike.utils.urls.spellings import are_namesakes, without_tracking
 
-VALIDATORS = "validators"
-_KEY = "content"
+VALIDATORS: Final = "validators"
+_KEY: Final = "content"
 
 
 class _Content(NamedTuple):

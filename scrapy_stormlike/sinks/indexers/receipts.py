@@ -5,10 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from scrapy_stormlike.model import Status, UrlRecord
+from scrapy_stormlike.model import Status, UrlRecord, UrlState
 from scrapy_stormlike.sinks.indexers.base import Indexer, Ref
-
-_KEY = "index"
 
 
 @dataclass(slots=True)
@@ -21,18 +19,19 @@ class Receipt:
     """Those of `documents` that the brake kept from being deleted."""
 
     @classmethod
-    def read(cls, url: str, private: dict[str, Any]) -> Receipt:
+    def read(cls, url: str, private: UrlState) -> Receipt:
         receipt = cls()
-        receipt.layout, *documents = private.get(_KEY, [""])
+        stored: list[Any] = private.get("index", [""])
+        receipt.layout, *documents = stored
         for suffix, key, fields_digest, held in documents:
             receipt.documents[ref := Ref(suffix, key or url)] = fields_digest
             if held:
                 receipt.held.append(ref)
         return receipt
 
-    def write(self, url: str, private: dict[str, Any]) -> None:
+    def write(self, url: str, private: UrlState) -> None:
         held = set(self.held)
-        private[_KEY] = [self.layout] + [
+        private["index"] = [self.layout] + [
             [ref.suffix, "" if ref.key == url else ref.key, fields_digest, int(ref in held)]
             for ref, fields_digest in self.documents.items()
         ]

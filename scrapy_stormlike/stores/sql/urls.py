@@ -157,7 +157,7 @@ class UrlTable:
 
 def _encode_private(rows: Iterable[UrlRecord]) -> Iterator[str]:
     """Rows that were found together mostly have the same."""
-    last: dict[str, Any] = {}
+    last: object = {}
     text = "{}"
     for row in rows:
         if row.private != last:
