@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from scrapy_stormlike.model import UrlState
 import asyncio
 import logging
 from collections import defaultdict
@@ -19,7 +18,7 @@ from scrapy.http import Response
 from scrapy_stormlike._internals.engine import is_closing
 from scrapy_stormlike.core.runtime import visit_of
 from scrapy_stormlike.errors import StorageError
-from scrapy_stormlike.model import ReadyMade, UrlRecord, Visit
+from scrapy_stormlike.model import ReadyMade, UrlRecord, UrlState, Visit
 from scrapy_stormlike.pipelines.changes import MAX_ITEMS, ChangePipeline, open_visit
 from scrapy_stormlike.pipelines.index_writer import IndexWriter
 from scrapy_stormlike.settings.crawl import CONF

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from scrapy_stormlike.model import UrlState
 from dataclasses import dataclass, field
 
-from scrapy_stormlike.model import UrlRecord
+from scrapy_stormlike.model import UrlRecord, UrlState
 
 _MOST_TARGETS = 200
 _MOST_WAITING = 100

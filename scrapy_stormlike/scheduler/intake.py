@@ -5,15 +5,12 @@ from __future__ import annotations
 import asyncio
 import logging
 import uuid
-from collections import Counter
-from typing import Any
 
 from scrapy import Request, Spider
 from scrapy.crawler import Crawler
 from scrapy.dupefilters import BaseDupeFilter, RFPDupeFilter
 from scrapy.utils.defer import ensure_awaitable
 from scrapy.utils.misc import load_object
-from scrapy.utils.request import RequestFingerprinter
 
 from scrapy_stormlike.core.frontier.facade import Frontier
 from scrapy_stormlike.core.frontier.orphans import stamp
@@ -25,17 +22,17 @@ from scrapy_stormlike.downloadermiddlewares.politeness import Politeness, chosen
 from scrapy_stormlike.model import Metadata, UrlRecord, UrlState, to_metadata
 from scrapy_stormlike.scheduler.codec import RequestCodec
 from scrapy_stormlike.scheduler.families import Child, mutable_objects, sort_out
+from scrapy_stormlike.scheduler.keys import RequestKeys
 from scrapy_stormlike.scheduler.modes import is_fed_from_redis
 from scrapy_stormlike.scheduler.queueing import SoloQueue, has_own_dupefilter, own_dupefilter
 from scrapy_stormlike.scheduler.tagged import Unstorable
-from scrapy_stormlike.utils.urls import canonical, digest, host_of
+from scrapy_stormlike.utils.urls import host_of
 
 logger = logging.getLogger(__name__)
 
 PER_PROCESS_KEY = "stormlike_per_process"
 
 _REPEATABLE = frozenset({"GET", "HEAD"})
-_MOST_STARTS_COUNTED = 100_000
 _MOST_LOOSE_CHILDREN = 5000
 _LOOSE_CHILDREN_WAIT = 0.2
 
@@ -49,8 +46,7 @@ class Intake:
         assert crawler.stats is not None
         self._stats, self._frontier, self._codec = crawler.stats, frontier, codec
         self._queue_of = quick_queue_namer(crawler.settings)
-        self._fingerprinter: Any = crawler.request_fingerprinter
-        self._keys_by_url = type(self._fingerprinter) is RequestFingerprinter
+        self.keys = RequestKeys(crawler)
         self._has_own_filter = has_own_dupefilter(settings)
         self.dupefilter = (
             own_dupefilter(crawler)
@@ -73,12 +69,7 @@ class Intake:
         """Stands in for the parent of requests that no page has yielded."""
         self._loose_timer: asyncio.TimerHandle | None = None
         self._is_fed = is_fed_from_redis(spider)
-        self._starts: Counter[str] = Counter()
         self._warned = False
-
-    def forget_starts(self) -> None:
-        """Give the next start requests the keys that the first ones had."""
-        self._starts.clear()
 
     async def renew_dupefilter(self) -> None:
         """Let all requests get by again, for the store to tell which it still has."""
@@ -105,20 +96,10 @@ class Intake:
     def may_replace(self, earlier: Request, request: Request) -> bool:
         """Whether a middleware's new request for the same URL gets by, as it would in Scrapy."""
         if self._is_filtered(request) and self._is_filtered(earlier):
-            return self.fingerprint(request) != self.fingerprint(earlier) or self._drop(request)
+            return self.keys.fingerprint(request) != self.keys.fingerprint(earlier) or self._drop(
+                request
+            )
         return not self._own_filter_drops(request)
-
-    def _is_plain(self, request: Request) -> bool:
-        return self._keys_by_url and request.method == "GET" and not request.body
-
-    def fingerprint(self, request: Request) -> str:
-        """Tells requests apart as the project's fingerprinter does, at less cost."""
-        if not self._keys_by_url:
-            return digest("fingerprint", self._fingerprinter.fingerprint(request).hex())
-        url = request.url if request.meta.get("verbatim_url") else canonical(request.url)
-        if self._is_plain(request):
-            return digest(url)
-        return digest(request.method, url, request.body.hex())
 
     def add(
         self, request: Request, parent: ScheduledVisit | None, *, redirected: bool = False
@@ -139,15 +120,17 @@ class Intake:
         if not returns and self._own_filter_drops(request):
             return False
         if not self._is_filtered(request):
-            key, private["turn"] = self._unique_key(request, parent, is_start)
+            key, private["turn"] = self.keys.unique(
+                request, parent, self._frontier.run.number, is_start
+            )
             private["once"] = True
         else:
-            by_url = self._is_plain(request) and not meta.get("verbatim_url")
-            mark = request.url.partition("#")[0] if by_url else self.fingerprint(request)
+            by_url = self.keys.is_plain(request) and not meta.get("verbatim_url")
+            mark = request.url.partition("#")[0] if by_url else self.keys.fingerprint(request)
             if mark in seen and not returns:
                 return self._drop(request)
             seen.add(mark)
-            key = self.fingerprint(request)
+            key = self.keys.fingerprint(request)
             if self._frontier.solo is not None:
                 if key in self._solo_keys and not returns:
                     return self._drop(request)
@@ -163,24 +146,6 @@ class Intake:
             private["via"] = meta["redirect_urls"]
         row = self._row(request, key, private, parent, redirected)
         return self._discover(request, row, parent, force=returns)
-
-    def _unique_key(
-        self, request: Request, parent: ScheduledVisit | None, is_start: bool
-    ) -> tuple[str, str]:
-        """A key and a turn that are the same when the parent is replayed after a crash."""
-        fingerprint, run = self.fingerprint(request), self._frontier.run.number
-        if is_start:
-            if len(self._starts) >= _MOST_STARTS_COUNTED:
-                # Forgetting the counts must not hand out a key twice.
-                self._starts = Counter({"": self._starts[""] + 1})
-            self._starts[fingerprint] += 1
-            count = f"{self._starts['']}.{self._starts[fingerprint]}"
-            return digest("start", fingerprint, count), str(run)
-        if parent is None:
-            return uuid.uuid4().hex, str(run)
-        repeats = parent.repeats[fingerprint] = parent.repeats.get(fingerprint, 0) + 1
-        key = digest(parent.row.key, fingerprint, str(repeats))
-        return key, f"{run}.{parent.row.private.get('visits', 0)}"
 
     @staticmethod
     def _given_metadata(

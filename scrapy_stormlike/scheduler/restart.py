@@ -27,7 +27,7 @@ class Restart:
         async with self._one_at_a_time:
             while self._frontier.starting:
                 await asyncio.sleep(_LOOK_EVERY)
-            self._intake.forget_starts()
+            self._intake.keys.forget_starts()
             start = await engine.scraper.spidermw.process_start()
             assert start is not None
             async for output in start:
