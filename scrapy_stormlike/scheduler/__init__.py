@@ -38,10 +38,10 @@ from scrapy_stormlike.extensions.feeds import FeedGuard
 from scrapy_stormlike.fetching.refusals import GivenUp
 from scrapy_stormlike.scheduler import reports
 from scrapy_stormlike.scheduler.carryover import RunStats, SpiderState, StartItems
-from scrapy_stormlike.scheduler.ending import FAILED, INCOMPLETE, Ending
-from scrapy_stormlike.scheduler.opening import Opening
+from scrapy_stormlike.scheduler.ending import FAILED, INCOMPLETE, RunCloser
+from scrapy_stormlike.scheduler.opening import RunOpener
 from scrapy_stormlike.scheduler.overwriting import whole_feeds
-from scrapy_stormlike.scheduler.patience import Patience
+from scrapy_stormlike.scheduler.patience import PauseTimeout
 from scrapy_stormlike.scheduler.tracker import Tracker
 from scrapy_stormlike.settings.crawl import CONTINUOUS
 
@@ -81,7 +81,7 @@ class Scheduler(BaseScheduler):
         self._crawler, self._stats = crawler, crawler.stats
         self._runtime = runtime = Runtime.of(crawler)
         self._politeness = runtime.shared(Politeness)
-        self._opening = Opening(crawler, crawler.spider)
+        self._opening = RunOpener(crawler, crawler.spider)
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = 0.0
         self._tasks: set[asyncio.Task[None]] = set()
@@ -167,7 +167,7 @@ class Scheduler(BaseScheduler):
         self._state = SpiderState(crawler, spider, frontier)
         self._start_items = StartItems(crawler, frontier)
         run_stats = RunStats(crawler, frontier)
-        self._ending = Ending(crawler, spider, opening, run_stats)
+        self._ending = RunCloser(crawler, spider, opening, run_stats)
         crawler.signals.connect(self._ending.summarize, signals.engine_stopped)
         await opening.link.call(self._state.read)
         await opening.link.call(self._start_items.read)
@@ -242,7 +242,7 @@ class Scheduler(BaseScheduler):
 
     async def _close_when_patience_runs_out(self) -> None:
         tracker = self._tracker
-        patience = Patience(
+        patience = PauseTimeout(
             self._crawler, self.frontier, self._opening.link, lambda: tracker.progress
         )
         try:

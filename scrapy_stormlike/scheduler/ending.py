@@ -20,7 +20,7 @@ from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.errors import StormlikeError
 from scrapy_stormlike.model import ReadyMade, Status
 from scrapy_stormlike.scheduler.carryover import RunStats
-from scrapy_stormlike.scheduler.opening import Opening
+from scrapy_stormlike.scheduler.opening import RunOpener
 from scrapy_stormlike.stores.base import Store
 from scrapy_stormlike.utils.wording import counted
 
@@ -42,8 +42,10 @@ _VERDICTS = {
 }
 
 
-class Ending:
-    def __init__(self, crawler: Crawler, spider: Spider, opening: Opening, stats: RunStats) -> None:
+class RunCloser:
+    def __init__(
+        self, crawler: Crawler, spider: Spider, opening: RunOpener, stats: RunStats
+    ) -> None:
         assert crawler.stats is not None
         self._stats, self._run_stats, self._runtime = crawler.stats, stats, Runtime.of(crawler)
         self._settings, self._spider, self._opening = crawler.settings, spider, opening

@@ -61,7 +61,7 @@ def run_folders(settings: BaseSettings, name: str, mode: str) -> RunFolders:
     return RunFolders(data_folder() / "runs" / folder)
 
 
-class Opening:
+class RunOpener:
     """Holds the connections and the lock of a worker's run, until `close`."""
 
     mode: Mode

@@ -17,7 +17,7 @@ _LOOK_EVERY = 0.5
 _HOSTS_LOOKED_AT = 200
 
 
-class Patience:
+class PauseTimeout:
     def __init__(
         self, crawler: Crawler, frontier: Frontier, link: StoreLink, progress: Callable[[], int]
     ) -> None:

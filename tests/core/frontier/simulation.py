@@ -27,7 +27,7 @@ from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.downloadermiddlewares.politeness import Politeness
 from scrapy_stormlike.fetching.refusals import Postponed
 from scrapy_stormlike.scheduler.carryover import RunStats
-from scrapy_stormlike.scheduler.ending import Ending
+from scrapy_stormlike.scheduler.ending import RunCloser
 from scrapy_stormlike.scheduler.tracker import Tracker
 from scrapy_stormlike.stores import open_store
 from tests.core.frontier.virtual import Process, VirtualLoop
@@ -181,7 +181,7 @@ class Worker(Process):
             frontier=frontier, link=self.link, crawl_link=self.link, batch=None, job=""
         )
         opening.folders = SimpleNamespace(remove_all_but=lambda runs: None)
-        ending = Ending(self.crawler, self.spider, opening, RunStats(self.crawler, frontier))
+        ending = RunCloser(self.crawler, self.spider, opening, RunStats(self.crawler, frontier))
         start = self.spider.request(world.site.urls[0], is_start_request=True)
 
         async def start_again():
