@@ -29,6 +29,7 @@ from scrapy_stormlike.downloadermiddlewares.politeness import (
 )
 from scrapy_stormlike.errors import StormlikeError
 from scrapy_stormlike.fetching.refusals import Postponed
+from scrapy_stormlike.fetching.session import OWN_KEY
 from scrapy_stormlike.model import ReadyMade, Status, UrlRecord, UrlState, Visit
 from scrapy_stormlike.scheduler import outcomes
 from scrapy_stormlike.scheduler.attributes import SpiderAttributes
@@ -223,7 +224,7 @@ class Tracker:
 
     def downloaded_directly(self, request: Request, result: Response | Exception) -> None:
         """Record a file that failed, so that `status` and `explain` know of it."""
-        if ROBOTS_TXT_KEY in request.meta or self.is_muted():
+        if ROBOTS_TXT_KEY in request.meta or OWN_KEY in request.meta or self.is_muted():
             return
         self.progress += 1
         visit, group, key = (
