@@ -116,7 +116,6 @@ class Scheduler(BaseScheduler):
         self._spawn(self._watch_hooks())
         exporter = crawler.get_extension(FeedExporter)
         self._feeds = FeedGuard(crawler, exporter, self.frontier.fail, self._tracker.item_lost)
-        self._runtime.flushers.append(self._feeds.flush)
         if opening.mode.name == "batch":
             self._patience = self._spawn(self._close_when_patience_runs_out())
         self._stats.set_value("stormlike/run", self.frontier.run.number)
