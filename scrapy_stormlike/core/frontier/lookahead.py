@@ -19,7 +19,7 @@ from scrapy_stormlike.model import UrlRecord
 
 _MOST_LINKS = 64
 _LONGEST_GAP = 0.5
-_LONGEST_DELAY = 5.0
+_LONGEST_DELAY = 10.0
 
 
 class Lookahead:

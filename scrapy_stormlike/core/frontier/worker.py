@@ -239,7 +239,10 @@ class FrontierWorker(ABC):
         """Whether anything is due or in flight, here or on another worker."""
         dispatcher = self._dispatcher
         if self.solo is not None:
-            return bool(dispatcher.starting or dispatcher.solo_visits or self._mark.is_lost)
+            # A store that is away may come back with older data.
+            is_away = dispatcher.writing and self._link.failing_since is not None
+            is_unsure = is_away or self._mark.is_lost
+            return bool(dispatcher.starting or dispatcher.solo_visits or is_unsure)
         if dispatcher.is_busy() or self._mark.is_lost:
             self._quiet = False
         return self.config.continuous or not self._quiet
