@@ -107,3 +107,24 @@ def test_a_deleted_folder_stops_the_crawl(project, web, kind, setting):
         assert set(project.export("--documents")) == everything([site])
     elif setting == "STORMLIKE_STATUS_URL":
         assert {item["url"] for item in project.items()} == everything([site])
+
+
+def test_a_callback_without_files_stops_the_crawl_and_its_page_is_done_again(project, web):
+    site = web.site(tree(1))
+    project.spiders(f"""
+        import errno, os
+
+        class Own(scrapy.Spider):
+            name = "site"
+            start_urls = [{site.url("/0")!r}]
+
+            def parse(self, response):
+                if not os.path.exists("mended"):
+                    raise OSError(errno.EMFILE, "Too many open files")
+                yield {{"url": response.url}}
+    """)
+    project.configure(STORMLIKE_MODE="incremental")
+    assert "ulimit -n" in project.run("crawl", "site", code=1).log
+    project.write("mended", "")
+    project.crawl("site")
+    assert len(project.items()) == 1
