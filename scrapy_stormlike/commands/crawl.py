@@ -74,9 +74,9 @@ def _carry_on(settings: Settings, context: Context) -> None:
     """Fill the gaps with what the crawl was last told. Only a new crawl is given a preset."""
     profile = context.profile
     recorded = profile.settings if profile.spider else {PRESET.full_name: "search"}
-    for name in (setting.full_name for setting in (PRESET, INCLUDE, EXCLUDE)):
-        if name in recorded:
-            settings.set(name, recorded[name], "command")
+    for setting in PRESET, INCLUDE, EXCLUDE:
+        if setting.full_name in recorded:
+            settings.set(setting.full_name, setting(recorded), "command")
     if SCOPE(recorded) == "path":
         settings.set(SCOPE.full_name, "path", "command")
     if PRESET(settings) == "archive" and (folder := WARC_DIR(recorded)):
