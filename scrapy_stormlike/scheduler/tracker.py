@@ -202,6 +202,7 @@ class Tracker:
         elif isinstance(result, Request):
             return self._replace(visit, result, go_on)
         elif error is not None:
+            self._stop_at_shortage(error)
             outcomes.note_exception(visit, error)
         context = copy_context()
         context.run(current_visit.set, visit)
@@ -268,10 +269,13 @@ class Tracker:
             self._note_crash(visit, "callback", failure.value)
 
     def _note_crash(self, visit: Visit, stage: str, error: BaseException) -> None:
+        self._stop_at_shortage(error)
+        outcomes.note_crash(visit, stage, error)
+
+    def _stop_at_shortage(self, error: BaseException) -> None:
+        """After this no outcome is stored, so the page is not blamed."""
         if lack := shortage(error):
             self._frontier.fail(StormlikeError(f"this machine has {lack}: {redact(str(error))}"))
-        else:
-            outcomes.note_crash(visit, stage, error)
 
     def _item_failed(self, failure: Failure) -> None:
         if failure.value is not None:
