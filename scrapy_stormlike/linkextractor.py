@@ -18,7 +18,7 @@ from scrapy.utils.response import get_base_url
 from scrapy.utils.url import url_is_from_any_domain
 from w3lib.url import canonicalize_url, safe_url_string
 
-from scrapy_stormlike.core.runtime import known_links
+from scrapy_stormlike.core.runtime import current_links
 
 if TYPE_CHECKING:
     from scrapy.http import TextResponse
@@ -54,7 +54,7 @@ class LinkExtractor(LxmlLinkExtractor):
         self._customised = _overrides_scrapy_hooks(type(self))
 
     def extract_links(self, response: TextResponse) -> list[Link]:
-        known = known_links() if self._skip_known else ()
+        known = current_links.get() if self._skip_known else ()
         if self._customised:
             return [link for link in super().extract_links(response) if link.url not in known]
         parts = [part for xpath in self.restrict_xpaths for part in response.xpath(xpath)]

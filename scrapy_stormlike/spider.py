@@ -72,7 +72,7 @@ class StormSpider(Spider, ReadyMade):
                 await runtime.frontier.wait_for_room()
         except ConfigError as error:
             runtime.frontier.fail(error)
-        if not runtime.seed_hosts:
+        if not runtime.frontier.seeds.hosts:
             self.logger.warning(
                 "This crawl has no seeds. Set start_urls, pass -a seeds=, or inject some."
             )
@@ -80,12 +80,10 @@ class StormSpider(Spider, ReadyMade):
         yield
 
     def _note_unnamed(self, cells: int) -> None:
-        assert self.crawler.stats is not None
         self.crawler.stats.inc_value("stormlike/cut/seed cell without a name", cells)
 
     def _note_bad_seed(self, message: str) -> None:
         stats = self.crawler.stats
-        assert stats is not None
         stats.inc_value("stormlike/seeds/skipped")
         stats.inc_value("stormlike/skipped/bad seed line")
         if stats.get_value("stormlike/seeds/skipped") <= _MOST_BAD_SEEDS_SHOWN:
@@ -126,7 +124,6 @@ class StormSpider(Spider, ReadyMade):
                 visit.fail(error.source, error.message, source=error.source)
             return
         if page.kind == "other":
-            assert self.crawler.stats is not None
             self.crawler.stats.inc_value("stormlike/skipped/type that is not parsed")
         elif page.refresh is None:
             yield document

@@ -16,5 +16,4 @@ require(Scraper, "start_itemproc_async")
 
 async def send_item(crawler: Crawler, item: Any) -> None:
     """Take `item` through all pipelines and on to the feeds."""
-    assert crawler.engine is not None
     await crawler.engine.scraper.start_itemproc_async(item, response=None)

@@ -28,7 +28,6 @@ class Wiretap:
 
     def install(self, crawler: Crawler) -> bool:
         """Whether both web schemes have a handler that allows it."""
-        assert crawler.engine is not None
         handler_for = getattr(crawler.engine.downloader.handlers, "_get_handler", lambda _: None)
         pools = {getattr(handler_for(scheme), "_pool", None) for scheme in ("http", "https")}
         tapped = [self._tap(pool) for pool in pools]

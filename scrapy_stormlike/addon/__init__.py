@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from scrapy_stormlike import settings as declarations
 from scrapy_stormlike._internals.startup import (
@@ -14,6 +14,7 @@ from scrapy_stormlike._internals.startup import (
 from scrapy_stormlike._internals.suffixes import use_bundled_suffix_list
 from scrapy_stormlike.addon import scheduling
 from scrapy_stormlike.addon.wiring import suggest
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.settings.crawl import CONF, CRAWL, PRESET
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from scrapy.settings import BaseSettings
 
 _FETCHING = ("scheduling", "fetching", "parsing", "filtering", "finding", "browser")
-_KEEPING = ("indexing", "archiving", "monitoring", "feeders")
 
 
 def configure(
@@ -46,19 +46,15 @@ def configure(
             if setting.storm_default is not None:
                 suggest(settings, name, setting.storm_default)
     if components:
-        for area in _FETCHING + (_KEEPING if keep else ()):
+        for area in (*_FETCHING, "storing") if keep else _FETCHING:
             import_module(f"{__name__}.{area}").install(settings, ready_made)
 
 
-class Addon:
+class Addon(Component):
     """Makes a project's crawls durable, polite and shared among workers."""
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     @explaining_failure()
     def update_settings(self, settings: BaseSettings) -> None:

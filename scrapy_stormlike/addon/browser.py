@@ -9,12 +9,10 @@ from scrapy_stormlike.addon.wiring import add_component
 from scrapy_stormlike.fetching.browser import PROGRAMS
 from scrapy_stormlike.settings import browser
 
-_MIDDLEWARE = "scrapy_stormlike.downloadermiddlewares.browser.BrowserMiddleware"
-
 
 def install(settings: BaseSettings, ready_made: bool) -> None:
     if browser.is_on(settings):
-        add_component(settings, "DOWNLOADER_MIDDLEWARES", _MIDDLEWARE, 585)
+        add_component(settings, "downloadermiddlewares.browser.BrowserMiddleware", 585)
     if browser.BROWSER_SHELLS(settings) and not _may_render(settings):
         # Shells that fail for this are tried again once the value differs.
         name = browser.BROWSER_SHELLS.full_name

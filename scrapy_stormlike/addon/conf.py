@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import logging
 from functools import cache, partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from scrapy_stormlike.addon.wiring import add_component, set_by_user, suggest
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.settings import resources
@@ -31,7 +32,7 @@ def install(settings: BaseSettings, ready_made: bool) -> None:
     settings.set(CONF.full_name, json.dumps(files), settings.getpriority(CONF.full_name) or 0)
     for name, value in _translate(settings, ready_made).settings.items():
         suggest(settings, name, value)
-    add_component(settings, "EXTENSIONS", f"{__name__}.ConfReport", 0)
+    add_component(settings, "addon.conf.ConfReport")
 
 
 def _translate(settings: BaseSettings, ready_made: bool) -> Translation:
@@ -39,17 +40,15 @@ def _translate(settings: BaseSettings, ready_made: bool) -> Translation:
     return translate(CONF(settings), settings, is_users, ready_made=ready_made)
 
 
-class ConfReport:
+class ConfReport(Component):
     """Tells, when a crawl starts, which keys do not do here what they did in StormCrawler."""
 
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
+    def __init__(self, crawler: Crawler) -> None:
         if Runtime.of(crawler).arguments is not None:
             ready_made = issubclass(crawler.spidercls, StormSpider)
             notices = _translate(crawler.settings, ready_made).notices
             if lines := [f"\n  {', '.join(keys)}\n      {why}" for why, keys in notices.items()]:
                 _warn_once("".join(lines))
-        return cls()
 
 
 @cache

@@ -6,8 +6,7 @@ from scrapy_stormlike.addon.wiring import add_component, replace_component, sugg
 from scrapy_stormlike.extensions.secrets import learn_settings, redact_log
 from scrapy_stormlike.settings import crawl, fetching
 
-_GROUP = "DOWNLOADER_MIDDLEWARES"
-_OURS = "scrapy_stormlike.downloadermiddlewares."
+_OURS = "downloadermiddlewares."
 _HANDLER = "scrapy_stormlike.transport.handler.DownloadHandler"
 _REPLACED = ("robotstxt.RobotsTxtMiddleware", "cookies.CookiesMiddleware")
 _READY_MADE = {"cookies.CookiesMiddleware": "pagecookies.PageCookiesMiddleware"}
@@ -28,19 +27,17 @@ def install(settings: BaseSettings, ready_made: bool) -> None:
     _install_redaction(settings, ready_made)
     for name in _REPLACED:
         ours = _READY_MADE.get(name, name) if ready_made else name
-        replace_component(settings, _GROUP, f"scrapy.downloadermiddlewares.{name}", _OURS + ours)
+        replace_component(settings, f"scrapy.downloadermiddlewares.{name}", _OURS + ours)
     if ready_made:
-        add_component(settings, _GROUP, _OURS + "revalidation.RevalidationMiddleware", 725)
-        documents = "scrapy_stormlike.spidermiddlewares.documents.DocumentMiddleware"
-        add_component(settings, "SPIDER_MIDDLEWARES", documents, 40)
+        add_component(settings, _OURS + "revalidation.RevalidationMiddleware", 725)
+        add_component(settings, "spidermiddlewares.documents.DocumentMiddleware", 40)
     for name, order in _ADDED.items():
-        add_component(settings, _GROUP, _OURS + name, order)
+        add_component(settings, _OURS + name, order)
     # Ahead of politeness, as a refusal costs no delay, but behind a cache, which needs no DNS.
     order = 910 if settings.getbool("HTTPCACHE_ENABLED") else 830
-    add_component(settings, _GROUP, _OURS + "addresses.PrivateAddressMiddleware", order)
-    local_links = "scrapy_stormlike.spidermiddlewares.locallinks.LocalLinksMiddleware"
-    add_component(settings, "SPIDER_MIDDLEWARES", local_links, 70)
-    add_component(settings, "EXTENSIONS", "scrapy_stormlike.transport.resolver.DnsExpiry", 0)
+    add_component(settings, _OURS + "addresses.PrivateAddressMiddleware", order)
+    add_component(settings, "spidermiddlewares.locallinks.LocalLinksMiddleware", 70)
+    add_component(settings, "transport.resolver.DnsExpiry")
     if crawl.CONF(settings):
         suggest(settings, fetching.HEADER_METADATA.full_name, True)
     _install_transport(settings, ready_made)
@@ -49,10 +46,9 @@ def install(settings: BaseSettings, ready_made: bool) -> None:
 def _install_redaction(settings: BaseSettings, ready_made: bool) -> None:
     redact_log()
     learn_settings(settings)
-    add_component(settings, "EXTENSIONS", "scrapy_stormlike.extensions.secrets.Redaction", 0)
+    add_component(settings, "extensions.secrets.Redaction")
     if ready_made:
-        pipeline = "scrapy_stormlike.pipelines.secrets.RedactionPipeline"
-        add_component(settings, "ITEM_PIPELINES", pipeline, 10_000)
+        add_component(settings, "pipelines.secrets.RedactionPipeline", 10_000)
 
 
 def _install_transport(settings: BaseSettings, ready_made: bool) -> None:

@@ -10,11 +10,8 @@ from scrapy_stormlike.settings.indexing import INDEX_URL
 
 
 def install(settings: BaseSettings, ready_made: bool) -> None:
-    def add(group: str, path: str, order: int) -> None:
-        add_component(settings, group, f"scrapy_stormlike.{path}", order)
-
     if ready_made or overwritten_feeds(settings) or INDEX_URL(settings):
-        add("SPIDER_MIDDLEWARES", "spidermiddlewares.start.StartMiddleware", 2)
+        add_component(settings, "spidermiddlewares.start.StartMiddleware", 2)
     if ready_made and overwritten_feeds(settings):
         # A 304 gives no item.
         name = CONDITIONAL_GET.full_name
@@ -23,11 +20,11 @@ def install(settings: BaseSettings, ready_made: bool) -> None:
     parse_filters = PARSE_FILTERS(settings) or JSOUP_FILTERS(settings)
     if url_filters:
         # Ahead of the length check and the referer, which must see the rewritten URL.
-        add("SPIDER_MIDDLEWARES", "spidermiddlewares.urlfilter.UrlFilterMiddleware", 850)
+        add_component(settings, "spidermiddlewares.urlfilter.UrlFilterMiddleware", 850)
     if url_filters or ready_made:
         # Ahead of robots.txt, so that a host that is ruled out gets no request at all.
-        add("DOWNLOADER_MIDDLEWARES", "downloadermiddlewares.rules.RulesMiddleware", 60)
+        add_component(settings, "downloadermiddlewares.rules.RulesMiddleware", 60)
     if parse_filters or ready_made:
-        add("ITEM_PIPELINES", "pipelines.parsefilter.ParseFilterPipeline", 10)
+        add_component(settings, "pipelines.parsefilter.ParseFilterPipeline", 10)
     if url_filters or parse_filters:
-        add("EXTENSIONS", "extensions.liverules.LiveRules", 0)
+        add_component(settings, "extensions.liverules.LiveRules")

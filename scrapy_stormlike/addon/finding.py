@@ -9,16 +9,12 @@ from scrapy_stormlike.settings.scope import WIDE_DISCOVERY
 
 
 def install(settings: BaseSettings, ready_made: bool) -> None:
-    def add(group: str, path: str, order: int) -> None:
-        add_component(settings, group, f"scrapy_stormlike.{path}", order)
-
     if not ready_made:
         return
-    add("EXTENSIONS", "scheduler.deadends.DeadEnds", 0)
-    add("ITEM_PIPELINES", "pipelines.noindex.NoIndexPipeline", 9_990)
-    group = "DOWNLOADER_MIDDLEWARES"
+    add_component(settings, "scheduler.deadends.DeadEnds")
+    add_component(settings, "pipelines.noindex.NoIndexPipeline", 9_990)
     if WIDE_DISCOVERY(settings) and SITEMAP_DISCOVERY(settings):
-        add(group, "downloadermiddlewares.sitemapguess.SitemapGuessMiddleware", 540)
+        add_component(settings, "downloadermiddlewares.sitemapguess.SitemapGuessMiddleware", 540)
     if LOGIN(settings):
-        add(group, "downloadermiddlewares.login.LoginMiddleware", 586)
-        add(group, "downloadermiddlewares.login.SessionCookiesMiddleware", 705)
+        add_component(settings, "downloadermiddlewares.login.LoginMiddleware", 586)
+        add_component(settings, "downloadermiddlewares.login.SessionCookiesMiddleware", 705)

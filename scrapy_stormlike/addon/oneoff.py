@@ -45,7 +45,7 @@ def run_one_off(
         @classmethod
         def update_settings(cls, settings: BaseSettings) -> None:
             spider.update_settings(settings)
-            add_component(settings, "ADDONS", "scrapy_stormlike.Addon", 100)
+            add_component(settings, "Addon", 100)
             settings.setdict(_STORING_NOTHING, "cmdline")
 
         async def start(self) -> AsyncIterator[Any]:

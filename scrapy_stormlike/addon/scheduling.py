@@ -12,7 +12,6 @@ from scrapy_stormlike.settings.crawl import MODE
 logger = logging.getLogger(__name__)
 
 _SCHEDULER = "scrapy_stormlike.scheduler.Scheduler"
-_MIDDLEWARES = "scrapy_stormlike.downloadermiddlewares"
 
 
 def install(settings: BaseSettings, ready_made: bool) -> None:
@@ -32,14 +31,13 @@ def install(settings: BaseSettings, ready_made: bool) -> None:
         suggest(
             settings, "LOG_FORMATTER", "scrapy_stormlike.extensions.logformatter.PageLogFormatter"
         )
-    add_component(settings, "EXTENSIONS", "scrapy_stormlike.extensions.garbage.GarbageTuner", 0)
-    group = "DOWNLOADER_MIDDLEWARES"
-    add_component(settings, group, f"{_MIDDLEWARES}.pause.PauseMiddleware", 560)
-    add_component(settings, group, f"{_MIDDLEWARES}.memory.DecodedBodyMiddleware", 589)
-    add_component(settings, group, f"{_MIDDLEWARES}.memory.EncodedBodyMiddleware", 596)
-    add_component(settings, group, f"{_MIDDLEWARES}.outages.OutageMiddleware", 99_500)
+    add_component(settings, "extensions.garbage.GarbageTuner")
+    add_component(settings, "downloadermiddlewares.pause.PauseMiddleware", 560)
+    add_component(settings, "downloadermiddlewares.memory.DecodedBodyMiddleware", 589)
+    add_component(settings, "downloadermiddlewares.memory.EncodedBodyMiddleware", 596)
+    add_component(settings, "downloadermiddlewares.outages.OutageMiddleware", 99_500)
     # Behind every other, since any of them may answer a request or choose its download slot.
-    add_component(settings, group, f"{_MIDDLEWARES}.politeness.PolitenessMiddleware", 100_000)
+    add_component(settings, "downloadermiddlewares.politeness.PolitenessMiddleware", 100_000)
 
 
 def install_scheduler(settings: BaseSettings, ready_made: bool) -> None:
@@ -55,8 +53,6 @@ def install_scheduler(settings: BaseSettings, ready_made: bool) -> None:
             problem,
         )
         return
-    path = f"{_MIDDLEWARES}.suspects.SuspectsMiddleware"
-    add_component(settings, "DOWNLOADER_MIDDLEWARES", path, 98_000)
-    path = f"{_MIDDLEWARES}.journal.JournalMiddleware"
+    add_component(settings, "downloadermiddlewares.suspects.SuspectsMiddleware", 98_000)
     if not ready_made or MODE(settings) == "batch":
-        add_component(settings, "DOWNLOADER_MIDDLEWARES", path, 99_000)
+        add_component(settings, "downloadermiddlewares.journal.JournalMiddleware", 99_000)

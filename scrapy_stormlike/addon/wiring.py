@@ -7,6 +7,13 @@ from typing import Any
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 from scrapy.utils.misc import load_object
 
+_GROUPS = {
+    "Addon": "ADDONS",
+    "downloadermiddlewares": "DOWNLOADER_MIDDLEWARES",
+    "pipelines": "ITEM_PIPELINES",
+    "spidermiddlewares": "SPIDER_MIDDLEWARES",
+}
+
 
 def set_by_user(settings: BaseSettings, name: str) -> bool:
     return (settings.getpriority(name) or 0) > SETTINGS_PRIORITIES["addon"]
@@ -26,17 +33,19 @@ def _entry(settings: BaseSettings, group: str, path: str) -> Any:
     return None
 
 
-def add_component(settings: BaseSettings, group: str, path: str, order: int) -> None:
-    """Enable a component, unless the project has placed or disabled it."""
+def add_component(settings: BaseSettings, name: str, order: int = 0) -> None:
+    """Enable `scrapy_stormlike.NAME`, unless the project has placed or disabled it."""
+    group, path = _GROUPS.get(name.partition(".")[0], "EXTENSIONS"), f"scrapy_stormlike.{name}"
     if _entry(settings, group, path) is None:
         settings[group][path] = order
 
 
-def replace_component(settings: BaseSettings, group: str, builtin: str, path: str) -> None:
+def replace_component(settings: BaseSettings, builtin: str, name: str) -> None:
     """Put a component in a built-in's place, unless the project has disabled that."""
+    group = _GROUPS[name.partition(".")[0]]
     key = _entry(settings, group, builtin)
     order = settings[f"{group}_BASE"][builtin] if key is None else settings[group][key]
     if order is not None:
         # Up to Scrapy 2.14 only the import string disables a built-in.
         settings[group][builtin] = settings[group][key or builtin] = None
-        add_component(settings, group, path, order)
+        add_component(settings, name, order)

@@ -145,7 +145,6 @@ def _crawl(settings: Settings, sources: list[str]) -> dict[str, Any]:
         process.start()
     if task.done() and not task.cancelled() and (error := task.exception()) is not None:
         raise error
-    assert crawler.stats is not None
     stats = crawler.stats.get_stats()
     if stats.get("finish_reason") == FAILED:
         raise StormlikeError("The crawl stopped early, for the reason above.")

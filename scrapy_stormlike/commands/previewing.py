@@ -66,7 +66,6 @@ async def _response(crawler: Crawler, seed: Outlink, saved: SavedPage | None) ->
         headers = {"Content-Type": saved.content_type} if saved.content_type else {}
         return Response(seed.url, body=saved.body, headers=headers, request=request)
     Runtime.of(crawler).shared(AddressGuard).allow(seed.url)
-    assert crawler.engine is not None
     try:
         response = await crawler.engine.download_async(request)
     except Exception as error:

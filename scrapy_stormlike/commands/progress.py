@@ -14,6 +14,7 @@ from scrapy.crawler import Crawler
 from scrapy.utils.asyncio import create_looping_call
 
 from scrapy_stormlike.api.explaining.wording import when
+from scrapy_stormlike.core.frontier.report import by_cause
 from scrapy_stormlike.errors import Unavailable
 from scrapy_stormlike.model import Status
 from scrapy_stormlike.utils.wording import counted
@@ -22,8 +23,13 @@ _CLEAR_LINE = "\r\x1b[K"
 _EVERY = 0.5
 
 
-def _visits(stats: dict[str, Any], *statuses: Status) -> int:
-    return sum(stats.get(f"stormlike/status/{status}", 0) for status in statuses)
+def _visits(stats: dict[str, Any], status: Status) -> int:
+    return int(stats.get(f"stormlike/status/{status}", 0))
+
+
+def _failed(stats: dict[str, Any]) -> int:
+    """As the run's summary counts them, so without what robots.txt or a filter refused."""
+    return sum(by_cause(stats, "failed").values())
 
 
 def _clock(seconds: float) -> str:
@@ -65,13 +71,12 @@ class Progress:
         return True
 
     def _show_stats(self) -> None:
-        assert self._crawler.stats is not None
         stats = self._crawler.stats.get_stats()
         fetched = _visits(stats, Status.FETCHED)
         self._show(
             f"{fetched:,} fetched ({fetched / (time.monotonic() - self._began):.1f}/s)",
             f"{_visits(stats, Status.DISCOVERED):,} found",
-            f"{_visits(stats, Status.FETCH_ERROR, Status.ERROR):,} failed",
+            f"{_failed(stats):,} failed",
             counted(stats.get("stormlike/buffer/hosts", 0), "host"),
         )
 
@@ -100,7 +105,7 @@ def summary_lines(state: dict[str, Any], stats: dict[str, Any]) -> Iterator[str]
     run, counts = state["run"], state["counts"]
     done = f"Run {run['number']} " + ("is complete" if run["ended"] else "is stopped")
     if stats:
-        failed = _visits(stats, Status.FETCH_ERROR, Status.ERROR)
+        failed = _failed(stats)
         done += (
             f": {_visits(stats, Status.FETCHED):,} fetched, {_visits(stats, Status.REDIRECTION):,} "
             f"redirected and {failed:,} failed in {_clock(stats.get('elapsed_time_seconds', 0))}"

@@ -90,7 +90,6 @@ def _replay(context: Context, settings: Settings, entries: list[Entry]) -> Count
     process.start()
     if task.done() and not task.cancelled() and (error := task.exception()) is not None:
         raise error
-    assert crawler.stats is not None
     stat = crawler.stats.get_value
     if stat("stormlike/index/lost"):
         raise StormlikeError("Not all documents were indexed. It is safe to run the replay again.")

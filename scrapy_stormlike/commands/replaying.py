@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from ipaddress import ip_address
 from operator import methodcaller
-from typing import Any, Self
+from typing import Any
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
@@ -18,6 +18,7 @@ from scrapy.responsetypes import responsetypes
 from scrapy.settings import BaseSettings, Settings
 from twisted.python.failure import Failure
 
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.frontier.link import StoreLink
 from scrapy_stormlike.core.frontier.seeding import recall_secrets
 from scrapy_stormlike.core.runtime import METADATA_KEY, Runtime
@@ -68,15 +69,11 @@ def offline(crawl: Settings) -> Settings:
     return settings
 
 
-class ArchiveHandler:
+class ArchiveHandler(Component):
     lazy = False
 
-    def __init__(self, most_bytes: int | None) -> None:
-        self._most_bytes = most_bytes
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler.settings.getint("DOWNLOAD_MAXSIZE") or None)
+    def __init__(self, crawler: Crawler) -> None:
+        self._most_bytes = crawler.settings.getint("DOWNLOAD_MAXSIZE") or None
 
     async def download_request(self, request: Request) -> Response:
         if _ENTRY_KEY not in request.meta:
@@ -111,7 +108,6 @@ class ReplaySpider(StormSpider):
 
     async def start(self) -> AsyncIterator[Request]:
         crawler = self.crawler
-        assert crawler.engine is not None
         crawler.signals.connect(self._scraped, signals.item_scraped)
         crawler.signals.connect(self._dropped, signals.item_dropped)
         crawler.signals.connect(self._failed, signals.item_error)

@@ -29,14 +29,10 @@ current_visit: ContextVar[Visit | None] = ContextVar("current_visit", default=No
 It is None under another scheduler, and for what `start()` yields."""
 
 current_links: ContextVar[Container[str]] = ContextVar("current_links", default=())
+"""URLs for which our scheduler would now drop a plain GET request as a duplicate."""
 
 request_crawlers: WeakKeyDictionary[Request, ref[Crawler]] = WeakKeyDictionary()
 _visits: WeakKeyDictionary[Request, Visit] = WeakKeyDictionary()
-
-
-def known_links() -> Container[str]:
-    """URLs for which our scheduler would now drop a plain GET request as a duplicate."""
-    return current_links.get()
 
 
 def visit_of(request: Request) -> Visit:
@@ -88,7 +84,6 @@ class Runtime:
         self.frontier: Frontier | None = None
         self.robots_verdict: Callable[[str], bool | None] = lambda url: None
         """Whether the robots.txt rules at hand allow a URL. None if there are none."""
-        self.seed_hosts: set[str] = set()
         self.arguments: dict[str, Any] | None = None
         """The spider's. Set by the add-on, unless this is a one-off such as `scrapy shell`."""
         self.crawl = ""

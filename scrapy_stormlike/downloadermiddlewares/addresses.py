@@ -91,7 +91,6 @@ class PrivateAddressMiddleware(Component):
         try:
             await self._check(request)
         except Refused:
-            assert self._crawler.stats
             self._crawler.stats.inc_value("stormlike/refused/private_address")
             raise
 

@@ -41,8 +41,8 @@ def _agree_on_home(store: Store, site: str, origin: Origin | None) -> Origin | N
     name = f"auth/{digest(site)}"
     if origin:
         store.swap_value(name, list(origin), None)
-    stored = store.get_values([name]).get(name)
-    return Origin(*stored.data) if stored else origin
+    stored = store.get_value(name).data
+    return Origin(*stored) if stored else origin
 
 
 class AuthMiddleware(LendingMiddleware):

@@ -129,7 +129,6 @@ class Trimmer:
             del request.meta["download_maxsize"]
 
     def _decoded(self, response: Response, body: bytes) -> Response:
-        assert self._crawler.stats
         self._crawler.stats.inc_value("httpcompression/response_bytes", len(body))
         self._crawler.stats.inc_value("httpcompression/response_count")
         cls = responsetypes.from_args(headers=response.headers, url=response.url, body=body)
@@ -228,7 +227,6 @@ class ContentLimitMiddleware(Component):
             visit.metadata[self._key], visit.metadata[self._reason_key] = ["true"], [reason]
             if 200 <= response.status < 300:
                 note_cut(self._crawler, visit, self._cut(request, response, reason, download))
-            assert self._stats
             self._stats.inc_value(f"stormlike/trimmed/{reason}")
         elif "damaged" in response.flags and 200 <= response.status < 300:
             self._note_damage(visit_of(request))

@@ -134,7 +134,6 @@ class JournalMiddleware(Component):
         return None
 
     def _key(self, request: Request) -> bytes:
-        assert self._crawler.request_fingerprinter is not None
         fingerprint = self._crawler.request_fingerprinter.fingerprint(request)
         return _hashed(16, fingerprint, request.meta.get("cookiejar"))
 
@@ -193,5 +192,4 @@ class JournalMiddleware(Component):
         return response
 
     def _count(self, name: str) -> None:
-        assert self._crawler.stats is not None
         self._crawler.stats.inc_value(f"stormlike/journal/{name}")

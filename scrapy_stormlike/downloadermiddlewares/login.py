@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from scrapy import Request
 from scrapy.http import HtmlResponse
 from scrapy.http.request import NO_CALLBACK
 
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.policy.logouts import is_logout
 from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.downloadermiddlewares.lending import LendingMiddleware
@@ -28,7 +29,7 @@ _MOST_LOGINS_A_PAGE = 2
 _PLAIN_PAGES_CHECKED = 3
 
 
-class LoginMiddleware:
+class LoginMiddleware(Component):
     """Belongs between `HttpCompressionMiddleware` and the browser."""
 
     def __init__(self, crawler: Crawler) -> None:
@@ -37,10 +38,6 @@ class LoginMiddleware:
         self._pages_show_success = False
         self._plain_pages = 0
         self._one_at_a_time = asyncio.Lock()
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     async def process_request(self, request: Request) -> None:
         session, visit = self._session, visit_of(request)

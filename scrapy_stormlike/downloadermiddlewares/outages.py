@@ -82,7 +82,6 @@ class OutageMiddleware(Component):
         elif now - self._reminded > _REMINDER:
             self._reminded = now
             logger.warning("This machine has %s, so requests wait: %s", trouble, exception)
-        assert self._stats is not None
         self._stats.inc_value(f"stormlike/waited/{trouble}")
         pause = min(_LONGEST_PAUSE, 0.5 + (now - since) / 2)
         await self._politeness.wait_out(request, pause, f"this machine has {trouble}")

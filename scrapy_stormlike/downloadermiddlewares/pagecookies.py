@@ -160,5 +160,4 @@ class PageCookiesMiddleware(CookiesMiddleware):
                     self._count("evicted")
 
     def _count(self, name: str) -> None:
-        assert self.crawler.stats is not None
         self.crawler.stats.inc_value(f"stormlike/cookies/{name}")

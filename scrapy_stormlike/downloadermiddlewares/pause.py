@@ -58,12 +58,14 @@ class PauseMiddleware(Component):
             logger.log(
                 level, "Pausing %s for %.0f s after %s.", host_of(request.url), seconds, reason
             )
-            self._count("stormlike/pauses")
+            self._crawler.stats.inc_value("stormlike/pauses")
         if is_wanted or pauses >= _FREE_PAUSES:
             return response
         request.meta[PAUSES_KEY] = pauses + 1
-        self._count("retry/count")
-        self._count(f"retry/reason_count/{response_status_message(response.status)}")
+        self._crawler.stats.inc_value("retry/count")
+        self._crawler.stats.inc_value(
+            f"retry/reason_count/{response_status_message(response.status)}"
+        )
         if isinstance(visit, ScheduledVisit) and not (visit.solo or visit.in_memory):
             raise Postponed(f"HTTP {response.status}", last=True)
         return request.replace(dont_filter=True, priority=request.priority - 1)
@@ -76,10 +78,6 @@ class PauseMiddleware(Component):
             return 1
         # A 503 often speaks of one page, and a 429 always of the host.
         return pauses + 1 if status == 503 else _MOST_STRIKES_IN_BATCH
-
-    def _count(self, name: str) -> None:
-        assert self._crawler.stats is not None
-        self._crawler.stats.inc_value(name)
 
     def _is_wanted(self, request: Request, status: int) -> bool:
         """Whether the spider has asked to deal with such an answer itself."""

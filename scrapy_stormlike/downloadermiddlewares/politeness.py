@@ -120,7 +120,6 @@ class Politeness:
 
     @property
     def _downloader(self) -> Downloader:
-        assert self._crawler.engine is not None
         return self._crawler.engine.downloader
 
     def _home_queue(self, request: Request) -> str:
@@ -270,7 +269,6 @@ class Politeness:
 
     def _gives_up(self, waiter: _Waiter, pace: Pace, now: float) -> bool:
         engine, frontier, visit = self._crawler.engine, self._runtime.frontier, waiter.visit
-        assert engine is not None
         is_paused = pace.paused_until > now and bool(pace.pause_reason)
         if is_closing(engine):
             is_long = pace.next_time() - now > _LONGEST_WAIT_WHILE_CLOSING

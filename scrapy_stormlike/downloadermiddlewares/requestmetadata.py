@@ -105,7 +105,6 @@ class RequestMetadataMiddleware(LendingMiddleware):
             if is_header(name.strip(), value.strip()):
                 headers.setdefault(name.strip().title(), []).append(value.strip())
             else:
-                assert self._stats
                 self._stats.inc_value("stormlike/bad_headers")
                 logger.warning(
                     "Left out a header of %s: it is not one line of Name=value.", request

@@ -5,10 +5,11 @@ from __future__ import annotations
 import inspect
 import re
 from contextlib import suppress
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from scrapy.exceptions import NotConfigured
 
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.policy.metadata import depth_of
 from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.settings import declared
@@ -40,7 +41,7 @@ def _described(value: object) -> str:
     return _ADDRESS.sub("", repr(value))
 
 
-class RevalidationMiddleware:
+class RevalidationMiddleware(Component):
     """Asks for the whole page when more of its links may pass, and now and then in any case."""
 
     def __init__(self, crawler: Crawler) -> None:
@@ -54,10 +55,6 @@ class RevalidationMiddleware:
         chosen = {name: settings[name] for name in names if settings[name] is not None}
         domains = getattr(crawler.spider, "allowed_domains", None)
         self._settings = digest(_described([*chosen.items(), domains]))
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     def _rules(self, depth: int) -> str:
         frontier = self._runtime.frontier

@@ -8,7 +8,7 @@ import re
 import time
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from cachetools import TLRUCache
 from scrapy import Request, signals
@@ -17,6 +17,7 @@ from scrapy.http.request import NO_CALLBACK
 from scrapy.utils.misc import build_from_crawler, load_object
 
 from scrapy_stormlike._internals.engine import is_closing
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.downloadermiddlewares.contentlimit import TRIMMED_KEY, Trimmer, as_limit
 from scrapy_stormlike.downloadermiddlewares.politeness import (
@@ -208,7 +209,6 @@ class RobotsCache:
         trimmer = Runtime.of(self._crawler).shared(Trimmer)
         trimmer.watch(request, self._limit)
         self._count("request_count")
-        assert self._crawler.engine
         response = await self._crawler.engine.download_async(request)
         if "cached" in response.flags and self._problem(response):
             return await self._download(url, page, cached=False)
@@ -276,11 +276,10 @@ class RobotsCache:
         return error
 
     def _count(self, name: str) -> None:
-        assert self._crawler.stats
         self._crawler.stats.inc_value(f"robotstxt/{name}")
 
 
-class RobotsTxtMiddleware:
+class RobotsTxtMiddleware(Component):
     """Stands in for Scrapy's middleware of the same name."""
 
     def __init__(self, crawler: Crawler) -> None:
@@ -296,10 +295,6 @@ class RobotsTxtMiddleware:
         self._discovery = fetching.SITEMAP_DISCOVERY(settings)
         runtime.visit_listeners.append(self._visited)
 
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
-
     async def process_request(self, request: Request) -> None:
         origin = origin_of(request.url)
         if not origin or request.meta.get("dont_obey_robotstxt"):
@@ -313,7 +308,6 @@ class RobotsTxtMiddleware:
         self._politeness.obey_crawl_delay(request, known.parser.crawl_delay(agent))
         if not known.judge.allowed(request.url, agent):
             logger.debug("Forbidden by robots.txt: %s", request)
-            assert self._stats
             self._stats.inc_value("robotstxt/forbidden")
             raise Refused("robots.txt", "Forbidden by robots.txt")
 

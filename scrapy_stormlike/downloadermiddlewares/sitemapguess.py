@@ -38,7 +38,6 @@ class SitemapGuessMiddleware(Component):
     """Belongs below `RetryMiddleware`. A wrong guess is no failure, and leaves no row."""
 
     def __init__(self, crawler: Crawler) -> None:
-        assert crawler.stats is not None
         self._stats = crawler.stats
         self._robots = Runtime.of(crawler).shared(RobotsCache)
         self._tried: set[str] = set()

@@ -7,11 +7,12 @@ import logging
 from collections import deque
 from collections.abc import Awaitable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from scrapy import signals
 
 from scrapy_stormlike._internals.engine import hold_downloads, wake
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.identity import data_folder, status_url
 from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.core.suspects import FOLDER, Suspects
@@ -30,7 +31,7 @@ _PATIENCE = 60.0
 """A callback may be waiting for the very response that is held back."""
 
 
-class SuspectsMiddleware:
+class SuspectsMiddleware(Component):
     """Sits next to the downloader, so a page's time spans the middlewares, callback and pipelines.
 
     The wait for a download does not count, since that is where most kills find a page.
@@ -45,10 +46,6 @@ class SuspectsMiddleware:
         self._holds_downloads = False
         crawler.signals.connect(self._open, signals.spider_opened)
         crawler.signals.connect(self._close, signals.engine_stopped)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     def _open(self) -> None:
         runtime = self._runtime

@@ -66,9 +66,8 @@ class CutRecorder(Component):
     def _requeue(self, store: Store) -> int:
         readers = installed_readers()
         state = [self._limits, *readers]
-        last = store.get_values([_VALUE]).get(_VALUE)
         # A reader can be there and yet fail to load, which `state` does not show.
-        if last and last.data == state and limits.NO_READER not in _causes(store):
+        if store.get_value(_VALUE).data == state and limits.NO_READER not in _causes(store):
             return 0
 
         def may_pass_now(row: UrlRecord) -> bool:

@@ -63,7 +63,6 @@ class RedisFeeder(Component):
     def __init__(self, crawler: Crawler) -> None:
         if not issubclass(crawler.spidercls, RedisMixin):
             raise NotConfigured
-        assert crawler.stats is not None
         self._crawler, self._stats = crawler, crawler.stats
         self._lease = LEASE(crawler.settings)
         self._held: dict[bytes, _Receipt | None] = {}
@@ -160,7 +159,6 @@ class RedisFeeder(Component):
 
     def _schedule(self, member: bytes) -> _Receipt:
         frontier, engine = self._frontier, self._crawler.engine
-        assert engine is not None
         group = frontier.next_commit
         earlier = len(group.in_memory)
         if (requests := self._requests(member)) is None:

@@ -263,7 +263,7 @@ class FeedGuard(Sink):
             batch.forget()
 
     async def finish(self, complete: bool) -> None:
-        await self._manager.finish(complete)
+        await self._manager.finish()
 
     async def close(self) -> None:
         try:

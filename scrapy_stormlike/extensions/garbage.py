@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import gc
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from scrapy import Spider, signals
 from scrapy.exceptions import NotConfigured
 
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.model import ReadyMade
 from scrapy_stormlike.settings.crawl import TUNE_GC
 
@@ -20,20 +21,15 @@ _THRESHOLDS = (7_000, 5, 5)
 _STORM_THRESHOLDS = (20_000, 3, 3)
 
 
-class GarbageTuner:
+class GarbageTuner(Component):
     """By default Python collects several times a page, while that page's objects are all alive."""
 
-    def __init__(self) -> None:
-        self._before: tuple[int, int, int] | None = None
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
+    def __init__(self, crawler: Crawler) -> None:
         if not TUNE_GC(crawler.settings):
             raise NotConfigured
-        tuner = cls()
-        crawler.signals.connect(tuner._tune, signals.spider_opened)
-        crawler.signals.connect(tuner._restore, signals.spider_closed)
-        return tuner
+        self._before: tuple[int, int, int] | None = None
+        crawler.signals.connect(self._tune, signals.spider_opened)
+        crawler.signals.connect(self._restore, signals.spider_closed)
 
     def _tune(self, spider: Spider) -> None:
         if not gc.get_freeze_count():

@@ -46,7 +46,6 @@ class LiveRules(Component):
 
     async def _watch(self, file: RuleFile[Any]) -> None:
         stats, shown = self._crawler.stats, redact(file.location)
-        assert stats is not None
         complaint = None
         while True:
             await asyncio.sleep(file.refresh)

@@ -60,7 +60,7 @@ class Metrics(Component):
             monitor.listeners.append(self._record_soon)
 
     def _send(self, numbers: dict[str, float]) -> None:
-        assert self._sender is not None and self._crawler.stats is not None
+        assert self._sender is not None
         self._crawler.stats.set_value("stormlike/metrics/failures", self._sender.failures)
         self._sender.send(time.time_ns() // 1_000_000, numbers)
 

@@ -57,7 +57,6 @@ class Monitor(Sink):
     """Keeps these stats up to date. As a sink it holds nothing back. Use `Runtime.shared`."""
 
     def __init__(self, crawler: Crawler) -> None:
-        assert crawler.stats is not None
         self._crawler, self._stats, self._runtime = crawler, crawler.stats, Runtime.of(crawler)
         self._count = self._stats.inc_value
         self._interval = METRICS_INTERVAL(crawler.settings)

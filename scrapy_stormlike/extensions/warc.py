@@ -18,7 +18,7 @@ from scrapy.http.request import NO_CALLBACK
 from scrapy.utils.defer import deferred_from_coro
 
 from scrapy_stormlike import __version__
-from scrapy_stormlike._internals.pausing import resume
+from scrapy_stormlike._internals.engine import wake
 from scrapy_stormlike._internals.wire import Arrival, Wiretap
 from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.policy import secrets
@@ -56,7 +56,6 @@ class WarcWriter(Component, Sink):
         settings = crawler.settings
         if (folder := WARC_DIR(settings)) is None:
             raise NotConfigured
-        assert crawler.stats is not None
         self._crawler, self._stats = crawler, crawler.stats
         self._recorder = Recorder(settings, secret_headers(settings))
         self._archive = Archive(Series(Path(folder).expanduser(), settings, _info(crawler)))
@@ -96,7 +95,6 @@ class WarcWriter(Component, Sink):
     async def _keep_flushing(self) -> None:
         """Rotates idle files, and does all the flushing under another scheduler."""
         engine = self._crawler.engine
-        assert engine is not None
         while True:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._crowded.wait(), _FLUSH_EVERY)
@@ -112,7 +110,8 @@ class WarcWriter(Component, Sink):
             finally:
                 if self._paused and self._archive.backlog < _MOST_BACKLOG:
                     self._paused = False
-                    resume(engine)
+                    engine.unpause()
+                    wake(engine)
 
     def _add(self, records: list[Record]) -> None:
         self._archive.add(records)

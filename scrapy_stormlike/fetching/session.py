@@ -145,7 +145,6 @@ class Session:
         # A greeting may be shown only once.
         if not self.number and self.shows_success(await self._fetch(answer.url, jar)):
             self.witness = answer.url
-        assert self._crawler.stats is not None
         self.jar, self.number, self.is_open = jar, self.number + 1, True
         self._crawler.stats.inc_value("stormlike/logins")
 
@@ -153,7 +152,6 @@ class Session:
         self, url: str, jar: CookieJar, form: str | None = None, referer: str = ""
     ) -> Response:
         """Redirects are followed here, so that no queue or store sees the form."""
-        assert self._crawler.engine is not None
         for _ in range(_MOST_REDIRECTS):
             request = Request(url, NO_CALLBACK, meta=_META, priority=1000)
             if form is not None:

@@ -144,7 +144,7 @@ class ChangePipeline(Component, Sink):
                 self._count("pages/unchanged")
 
     def _count(self, name: str, amount: int = 1) -> None:
-        if amount and self._crawler.stats is not None:
+        if amount:
             self._crawler.stats.inc_value(f"stormlike/{name}", amount)
 
 

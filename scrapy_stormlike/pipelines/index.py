@@ -129,7 +129,6 @@ class IndexPipeline(ChangePipeline):
             if (harvest := self._untracked.get(response)) is None:
                 page = url_key(response.url)
                 if request.method != "GET":
-                    assert self._crawler.request_fingerprinter is not None
                     page = self._crawler.request_fingerprinter.fingerprint(request).hex()
                 harvest = self._untracked[response] = Harvest(response.url, page)
             harvest.add(draft := self._draft(item, response.url, visit_of(request).metadata))

@@ -69,10 +69,8 @@ class IndexWriter:
                 await asyncio.wait_for(self._progress.wait(), _LOOK_EVERY)
 
     async def prepare(self) -> None:
-        try:
-            await self._call(lambda: None)
-        except Unavailable as error:
-            self._note_outage(error)
+        with suppress(Unavailable):
+            await self._attempt(lambda: None)
 
     async def flush(self) -> None:
         """Write all that was added until now, or raise."""
@@ -96,11 +94,7 @@ class IndexWriter:
             await wait_out(self.flush, give_up)
 
     async def marks(self, refs: Collection[Ref]) -> dict[Ref, str]:
-        try:
-            return await self._call(lambda: self.indexer.marks(refs))
-        except Unavailable as error:
-            self._note_outage(error)
-            raise
+        return await self._attempt(lambda: self.indexer.marks(refs))
 
     async def marks_at_hand(self, refs: Collection[Ref]) -> dict[Ref, str]:
         """The marks of at least these documents, or none if the index does not answer.
@@ -147,11 +141,7 @@ class IndexWriter:
 
     async def _write_bulk(self) -> None:
         bulk = self._next_bulk()
-        try:
-            counts = await self._call(lambda: apply(self.indexer, bulk, overwrite=self._overwrite))
-        except Unavailable as error:
-            self._note_outage(error)
-            raise
+        counts = await self._attempt(lambda: apply(self.indexer, bulk, overwrite=self._overwrite))
         self._outage.end()
         for claim in bulk:
             self._queued_bytes -= self._queue.popleft().size
@@ -160,8 +150,17 @@ class IndexWriter:
         self._progress.set()
         counts["bulks"] = 1
         for name, count in counts.items():
-            if count and self._stats is not None:
+            if count:
                 self._stats.inc_value(f"stormlike/index/{name}", count)
+
+    async def _attempt(self, work: Callable[[], T]) -> T:
+        """As `_call`, for work whose failure counts as an outage."""
+        try:
+            return await self._call(work)
+        except Unavailable as error:
+            self._stats.inc_value("stormlike/index/retries")
+            self._outage.note(error)
+            raise
 
     async def _call(self, work: Callable[[], T]) -> T:
         return await asyncio.wrap_future(self._thread.submit(self._run, work))
@@ -178,8 +177,3 @@ class IndexWriter:
             # It may come back empty.
             self._prepared = False
             raise
-
-    def _note_outage(self, error: Unavailable) -> None:
-        if self._stats is not None:
-            self._stats.inc_value("stormlike/index/retries")
-        self._outage.note(error)

@@ -22,7 +22,6 @@ class NoIndexPipeline(Component):
     """Belongs after the index, which must see such a page to delete its document."""
 
     def __init__(self, crawler: Crawler) -> None:
-        assert crawler.stats is not None
         self._stats = crawler.stats
 
     async def process_item(self, item: Any) -> Any:

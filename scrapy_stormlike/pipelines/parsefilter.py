@@ -37,7 +37,6 @@ class ParseFilterPipeline(Component):
         except ParseError as error:
             if item.visit is not None:
                 item.visit.fail(error.source, error.message, source=error.source)
-            assert self._crawler.stats is not None
             self._crawler.stats.inc_value("stormlike/parse_filters/failed")
             raise DropItem(str(error), log_level="DEBUG") from None
         if page.cuts and (visit := item.visit) is not None:

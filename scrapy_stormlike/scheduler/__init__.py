@@ -77,7 +77,7 @@ class Scheduler(BaseScheduler):
                 "scrapy-stormlike needs Scrapy's default, asyncio reactor. Remove TWISTED_REACTOR "
                 "from the settings."
             )
-        assert crawler.stats is not None and crawler.spider is not None
+        assert crawler.spider is not None
         self._crawler, self._stats = crawler, crawler.stats
         self._runtime = runtime = Runtime.of(crawler)
         self._politeness = runtime.shared(Politeness)
@@ -160,7 +160,7 @@ class Scheduler(BaseScheduler):
     async def _take_part(self, spider: Spider) -> None:
         crawler, runtime, opening = self._crawler, self._runtime, self._opening
         runtime.frontier = self.frontier = frontier = opening.frontier
-        runtime.worker, runtime.seed_hosts = frontier.me.name, frontier.seeds.hosts
+        runtime.worker = frontier.me.name
         opening.announce()
         self._tracker = Tracker(crawler, spider, frontier)
         self._state = SpiderState(crawler, spider, frontier)
@@ -261,7 +261,6 @@ class Scheduler(BaseScheduler):
 
     async def _close_spider(self, reason: str) -> None:
         engine = self._crawler.engine
-        assert engine is not None
         while self._crawler.crawling and not engine.running:
             await asyncio.sleep(0.05)
         if not is_closing(engine):

@@ -118,15 +118,15 @@ class SpiderAttributes:
             self._holders.append(name)
 
     def _read(self, store: Store) -> tuple[dict[str, list[str]], set[str]]:
-        latest = store.get_values([_LATEST]).get(_LATEST)
-        if latest is None or latest.data == self._latest:
+        latest = store.get_value(_LATEST).data
+        if latest is None or latest == self._latest:
             return {}, set()
         ways = {
             name.removeprefix(_SETTERS): v.data for name, v in store.list_values(_SETTERS).items()
         }
         ways = {key: way for key, way in ways.items() if key not in self._known}
         done = {key for key, row in store.get(ways).items() if row.status is not Status.DISCOVERED}
-        self._latest = latest.data
+        self._latest = latest
         return ways, {way[-1] for key, way in ways.items() if key not in done}
 
     async def _catch_up(self) -> None:

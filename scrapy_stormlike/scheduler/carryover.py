@@ -36,7 +36,6 @@ class RunStats:
     """Makes Scrapy's counters count the run, and not just this process."""
 
     def __init__(self, crawler: Crawler, frontier: Frontier) -> None:
-        assert crawler.stats is not None
         self._stats, self._frontier = crawler.stats, frontier
         self._runtime = Runtime.of(crawler)
         self._earlier: Counter[str] = Counter()
@@ -79,9 +78,9 @@ class SpiderState:
         frontier.before_flush.append(self._save)
 
     def read(self, store: Store) -> None:
-        if (value := store.get_values([self._name]).get(self._name)) is not None and value.data:
+        if data := store.get_value(self._name).data:
             try:
-                self._to_restore, self._stored = self._codec.decode(value.data[0]), ""
+                self._to_restore, self._stored = self._codec.decode(data[0]), ""
             except Unreadable as error:
                 logger.warning("The stored spider.state cannot be read: %s", error)
 

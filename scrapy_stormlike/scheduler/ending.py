@@ -46,7 +46,6 @@ class RunCloser:
     def __init__(
         self, crawler: Crawler, spider: Spider, opening: RunOpener, stats: RunStats
     ) -> None:
-        assert crawler.stats is not None
         self._stats, self._run_stats, self._runtime = crawler.stats, stats, Runtime.of(crawler)
         self._settings, self._spider, self._opening = crawler.settings, spider, opening
         self._frontier, self._link = opening.frontier, opening.link

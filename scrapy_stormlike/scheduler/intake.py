@@ -43,7 +43,6 @@ class Intake:
     ) -> None:
         settings = crawler.settings
         self._spider = spider
-        assert crawler.stats is not None
         self._stats, self._frontier, self._codec = crawler.stats, frontier, codec
         self._queue_of = quick_queue_namer(crawler.settings)
         self.keys = RequestKeys(crawler)

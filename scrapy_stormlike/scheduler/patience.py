@@ -48,7 +48,7 @@ class PauseTimeout:
     def _is_still(self) -> bool:
         """Whether nothing could yield a request for another host."""
         engine, frontier = self._crawler.engine, self._frontier
-        assert engine is not None and engine.scraper.slot is not None
+        assert engine.scraper.slot is not None
         is_alone = not self._frontier.peers
         return (
             len(engine.scraper.slot.active) <= self._politeness.pages_waiting()

@@ -22,7 +22,6 @@ class Restart:
     async def __call__(self) -> None:
         """Its items are left out, since they have been exported."""
         engine = self._crawler.engine
-        assert engine is not None
         await self._intake.renew_dupefilter()
         async with self._one_at_a_time:
             while self._frontier.starting:

@@ -15,13 +15,8 @@ from scrapy_stormlike.settings.declare import (
     text,
 )
 
+_PREFIX = re.compile(r"\w[\w.-]{0,99}", re.A)
 _FIELD_NAME = re.compile(r"[\w.-]+", re.A)
-
-
-def _prefix(value: Any) -> str:
-    if not re.fullmatch(r"\w[\w.-]{0,99}", prefix := text.read(value), re.A):
-        raise ValueError
-    return prefix
 
 
 def _info(value: Any) -> dict[str, str]:
@@ -35,7 +30,7 @@ def _info(value: Any) -> dict[str, str]:
 WARC_DIR = Setting("WARC_DIR", optional(text), None, "Where WARC files go. Unset, none are kept.")
 WARC_PREFIX = Setting(
     "WARC_PREFIX",
-    Kind("text", "up to 100 ASCII letters, digits, dots, dashes and underscores", _prefix),
+    text.where(_PREFIX.fullmatch, "up to 100 ASCII letters, digits, dots, dashes and underscores"),
     "crawl",
     "How the files' names begin.",
 )

@@ -21,12 +21,6 @@ def _file(value: Any) -> str:
     return path
 
 
-def _up_to_an_hour(value: Any) -> float:
-    if not 0 < (seconds := duration.read(value)) <= 3600:
-        raise ValueError
-    return seconds
-
-
 def _api_key(value: Any) -> str:
     key = text.read(value).strip()
     if not (key.isascii() and key.isprintable()):
@@ -63,7 +57,7 @@ def _queries(value: Any) -> list[dict[str, Any]]:
 
 
 _PEM = optional(Kind("file", "the path of a PEM file", _file))
-_SHORT = Kind("duration", 'a duration above 0, up to "1h"', _up_to_an_hour)
+_SHORT = duration.where(lambda seconds: 0 < seconds <= 3600, 'a duration above 0, up to "1h"')
 
 SERVER_TIMEOUT = Setting(
     "SERVER_TIMEOUT", _SHORT, "1m", "How long to wait for a search server's answer."

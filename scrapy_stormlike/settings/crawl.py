@@ -17,12 +17,6 @@ from scrapy_stormlike.settings.declare import (
 )
 
 
-def _lease(value: Any) -> float:
-    if not 1 <= (seconds := duration.read(value)) <= 86400:
-        raise ValueError
-    return seconds
-
-
 def _selection(value: Any) -> Metadata:
     selection = to_metadata(mapping.read(value))
     for key, values in selection.items():
@@ -96,7 +90,7 @@ SCOPE = Setting(
 )
 LEASE = Setting(
     "LEASE",
-    Kind("duration", 'a duration from "1s" to "1d"', _lease),
+    duration.where(lambda seconds: 1 <= seconds <= 86400, 'a duration from "1s" to "1d"'),
     "30s",
     "How long a dead worker keeps its hosts.",
 )

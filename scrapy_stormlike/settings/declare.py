@@ -34,6 +34,16 @@ class Kind(Generic[T_co]):
     hint: str
     read: Callable[[Any], T_co]
 
+    def where(self, test: Callable[[T_co], object], hint: str) -> Kind[T_co]:
+        """The values of this kind that pass `test`."""
+
+        def read(value: Any) -> T_co:
+            if not test(result := self.read(value)):
+                raise ValueError
+            return result
+
+        return Kind(self.name, hint, read)
+
 
 @dataclass(frozen=True)
 class Setting(Generic[T_co]):
@@ -84,12 +94,6 @@ def _duration(value: Any) -> float:
     return NEVER if seconds > _CENTURY else seconds
 
 
-def _positive_duration(value: Any) -> float:
-    if not (seconds := _duration(value)):
-        raise ValueError
-    return seconds
-
-
 def _boolean(value: Any) -> bool:
     if (answer := _BOOLEANS.get(str(value).strip().lower())) is None:
         raise ValueError
@@ -134,9 +138,7 @@ def _mapping(value: Any) -> dict[str, Any]:
 
 
 duration = Kind("duration", 'seconds, or text such as "90s", "2h", "1d" or "never"', _duration)
-positive_duration = Kind(
-    "duration", 'seconds above 0, or text such as "10m", "1d" or "never"', _positive_duration
-)
+positive_duration = duration.where(bool, 'seconds above 0, or text such as "10m", "1d" or "never"')
 boolean = Kind("bool", "True or False", _boolean)
 text = Kind("text", "a string", _text)
 strings = Kind("list", "a list of strings, or one string with commas", _strings)

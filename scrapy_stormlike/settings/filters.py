@@ -19,12 +19,6 @@ def _chain(value: Any) -> str | list[Any] | None:
     return list(value)
 
 
-def _refresh(value: Any) -> float:
-    if (seconds := duration.read(value)) < 0.1:
-        raise ValueError
-    return seconds
-
-
 def _index_url(value: Any) -> str:
     if not (url := text.read(value).strip()).lower().startswith(SEARCH_SCHEMES):
         raise ValueError
@@ -32,7 +26,9 @@ def _index_url(value: Any) -> str:
 
 
 _CHAIN = Kind("file or list", "the name of a StormCrawler JSON file, or a list of filters", _chain)
-refresh_interval = Kind("duration", 'a duration of at least "0.1s", or "never"', _refresh)
+refresh_interval = duration.where(
+    lambda seconds: seconds >= 0.1, 'a duration of at least "0.1s", or "never"'
+)
 
 URL_FILTERS = Setting(
     "URL_FILTERS",

@@ -51,15 +51,6 @@ def _condition(given: Any) -> tuple[str, str]:
     return key.strip(), value.strip()
 
 
-def _matching(pattern: re.Pattern[str], hint: str) -> Kind[str]:
-    def read(given: Any) -> str:
-        if not pattern.fullmatch(value := text.read(given)):
-            raise ValueError
-        return value
-
-    return Kind("text", hint, read)
-
-
 INDEX_URL = Setting(
     "INDEX_URL", optional(text), None, "Where documents are indexed. `stdout:` prints them."
 )
@@ -94,13 +85,17 @@ INDEX_ID_FIELD = Setting(
 )
 INDEX_SUFFIX = Setting(
     "INDEX_SUFFIX",
-    optional(_matching(_SUFFIX, 'metadata keys in braces and a-z, 0-9, _ or -, such as "{lang}"')),
+    optional(
+        text.where(
+            _SUFFIX.fullmatch, 'metadata keys in braces and a-z, 0-9, _ or -, such as "{lang}"'
+        )
+    ),
     None,
     "Builds each document's index name from metadata: `{lang}` sends English to `NAME-en`.",
 )
 INDEX_TABLE = Setting(
     "INDEX_TABLE",
-    _matching(_TABLE, "up to 40 of a-z, 0-9 and _, not starting with a digit"),
+    text.where(_TABLE.fullmatch, "up to 40 of a-z, 0-9 and _, not starting with a digit"),
     "stormlike_documents",
     "The table of a SQL index.",
 )

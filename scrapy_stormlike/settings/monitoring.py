@@ -18,12 +18,6 @@ from scrapy_stormlike.settings.declare import (
 _PORTS = re.compile(r"([0-9]{1,5})(?:\s*[-,]\s*([0-9]{1,5}))?")
 
 
-def _interval(value: Any) -> float:
-    if not 0.1 <= (seconds := duration.read(value)) <= 3600:
-        raise ValueError
-    return seconds
-
-
 def _table(value: Any) -> str:
     if not re.fullmatch(r"[a-z_][a-z0-9_]{0,49}", name := text.read(value).strip().lower()):
         raise ValueError
@@ -43,7 +37,7 @@ def _ports(value: Any) -> range:
 
 METRICS_INTERVAL = Setting(
     "METRICS_INTERVAL",
-    Kind("duration", 'a duration from "100ms" to "1h"', _interval),
+    duration.where(lambda seconds: 0.1 <= seconds <= 3600, 'a duration from "100ms" to "1h"'),
     "10s",
     "How often the stats are sampled, for the dashboard and the metrics sink.",
 )

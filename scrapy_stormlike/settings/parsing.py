@@ -45,12 +45,6 @@ def _patterns(value: Any) -> list[re.Pattern[str]]:
         raise ValueError(str(error)) from None
 
 
-def _time_limit(value: Any) -> float:
-    if not 0 < (seconds := duration.read(value)) <= 86400:
-        raise ValueError
-    return seconds
-
-
 _CSS = Kind("list", "a CSS selector, or a list of them", _selectors)
 
 DETECT_MIME = Setting(
@@ -161,7 +155,7 @@ DOCUMENT_WORKERS = Setting(
 )
 DOCUMENT_TIMEOUT = Setting(
     "DOCUMENT_TIMEOUT",
-    Kind("duration", 'a duration above zero, up to "1d"', _time_limit),
+    duration.where(lambda seconds: 0 < seconds <= 86400, 'a duration above zero, up to "1d"'),
     "30s",
     "The time allowed for reading one document.",
 )

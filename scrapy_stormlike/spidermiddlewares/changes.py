@@ -66,7 +66,6 @@ class ChangesMiddleware(Component, Sink):
     _run: RunInfo
 
     def __init__(self, crawler: Crawler) -> None:
-        assert crawler.stats is not None
         self._crawler, self._stats, self._runtime = crawler, crawler.stats, Runtime.of(crawler)
         self._fields = list(dict.fromkeys(ITEM_KEY(crawler.settings)))
         self._max_path = MAX_PATH(crawler.settings)

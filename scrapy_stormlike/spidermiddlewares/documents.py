@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import HtmlResponse
 
+from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.policy.transitions import GONE
 from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.document import Document
@@ -26,16 +27,12 @@ _NOT_YET = frozenset({202, 204, 205})
 _LARGEST_BLOCK_PAGE = 50_000
 
 
-class DocumentMiddleware:
+class DocumentMiddleware(Component):
     """Belongs ahead of `HttpErrorMiddleware`, since a block page may come as a 404."""
 
     def __init__(self, crawler: Crawler) -> None:
         filters = Runtime.of(crawler).shared(url_filters).filters
         self._removes_tracking = any(isinstance(each, TrackingFilter) for each in filters)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     def process_spider_input(self, response: Response) -> None:
         assert response.request is not None

@@ -26,7 +26,6 @@ class LocalLinksMiddleware(BaseSpiderMiddleware):
             or response.url.startswith(_LOCAL)
         ):
             return request
-        assert self.crawler.stats
         first = not self.crawler.stats.get_value("stormlike/refused/local_scheme")
         self.crawler.stats.inc_value("stormlike/refused/local_scheme")
         level = logging.WARNING if first else logging.DEBUG

@@ -107,7 +107,6 @@ class StartMiddleware(Component):
             return
         if count := await refetch(link, since, schedule.cutoff(), selection.takes):
             logger.info("Fetching %s early, since %s.", counted(count, "URL"), why)
-            assert self._crawler.stats is not None
             self._crawler.stats.set_value("stormlike/not_due", 0)
             frontier.reconsider()
 
@@ -133,7 +132,6 @@ class StartMiddleware(Component):
             link, lambda _, rows: sum(not scope.takes(row) for row in rows), Status.DISCOVERED
         )
         if left:
-            assert self._crawler.stats is not None
             self._crawler.stats.set_value("stormlike/skipped/queued for other seeds", left)
             logger.warning(
                 "This start leaves %s of other seeds in the queue. A start with those seeds, or "

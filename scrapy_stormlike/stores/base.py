@@ -193,6 +193,10 @@ class Store(ABC):
     def get_values(self, names: Collection[str]) -> dict[str, Value]:
         """The named values that exist, as last written."""
 
+    def get_value(self, name: str, default: Any = None) -> Value:
+        """One that does not exist has the version None, with which `swap_value` creates it."""
+        return self.get_values([name]).get(name) or Value(default, None)
+
     @abstractmethod
     def list_values(self, prefix: str) -> dict[str, Value]:
         """Every value whose name starts with `prefix`, as last written."""

@@ -140,7 +140,7 @@ def _holder(store: Store) -> dict[str, Any]:
 
 
 def _take_lock(store: Store) -> bool:
-    held = store.get_values([_LOCK]).get(_LOCK)
-    if held and _is_alive(held.data, store.now()):
+    holder, version = store.get_value(_LOCK)
+    if holder and _is_alive(holder, store.now()):
         return False
-    return store.swap_value(_LOCK, _holder(store), held.version if held else None)
+    return store.swap_value(_LOCK, _holder(store), version)

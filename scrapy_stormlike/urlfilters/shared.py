@@ -61,7 +61,6 @@ class _RejectionCounter:
         name = self._stat_names.get((rejection.filter, rejection.rule)) or self._name(
             url, rejection
         )
-        assert self._crawler.stats is not None
         self._crawler.stats.inc_value(name)
         if rejection.filter == "URLLENGTH_LIMIT":
             self._crawler.stats.inc_value(f"stormlike/skipped/{limits.URL_LENGTH}")

@@ -42,7 +42,6 @@ async def _ask(crawler: Crawler, url: str, findings: dict[str, Any]) -> None:
         findings["robots"] = await _robots(crawler, request)
         if not findings["robots"]["allowed"]:
             return
-    assert crawler.engine is not None
     response = await crawler.engine.download_async(request)
     findings["answer"] = redact(", ".join([part async for part in _describe(crawler, response)]))
 

@@ -35,8 +35,7 @@ class StoreClock:
         return round(self._clock() * 1000 + self._offset)
 
     def recall(self, store: Store) -> None:
-        value = store.get_values([_JUMPS]).get(_JUMPS)
-        self._jumps = value.data if value else []
+        self._jumps = store.get_value(_JUMPS, []).data
 
     def set(self, store: Store) -> None:
         expected, before = self.now(), self._clock()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,7 +11,6 @@ from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.core.frontier.seeding import SeedHosts, name_queues
 from scrapy_stormlike.core.frontier.writes import overwrite, write_discoveries, write_outcomes
 from scrapy_stormlike.core.policy.transitions import Schedule, Transitions
-from scrapy_stormlike.core.sink import patiently
 from scrapy_stormlike.model import UrlRecord, UrlState
 from scrapy_stormlike.stores.base import Store
 
@@ -100,9 +99,3 @@ def outcome_of(
         return row
     resume: UrlState = {"resume": visit.private["resume"]} if "resume" in visit.private else {}
     return replace(row, private=row.private | resume)
-
-
-async def flush(sinks: Collection[Callable[[], Any]], give_up: Callable[[], bool]) -> None:
-    """Call each sink until it has succeeded."""
-    for sink in sinks:
-        await patiently(sink, give_up)

@@ -125,8 +125,7 @@ class Worker(Record):
 
 
 def read_profile(store: Store) -> Profile:
-    value = store.get_values([_PROFILE]).get(_PROFILE)
-    return Profile.load(value.data) if value else Profile()
+    return Profile.load(store.get_value(_PROFILE, {}).data)
 
 
 def write_profile(store: Store, profile: Profile) -> None:
@@ -135,23 +134,21 @@ def write_profile(store: Store, profile: Profile) -> None:
 
 def read_run(store: Store) -> Run:
     """The latest run. Its number is 0 if there has been none."""
-    value = store.get_values([_RUN]).get(_RUN)
-    return Run.load(value.data) if value else Run()
+    return Run.load(store.get_value(_RUN, {}).data)
 
 
 def change_run(store: Store, change: Callable[[Run], Run | None]) -> Run | None:
     """Store what `change` makes of the run as it stands, whoever else writes, and return that."""
     while True:
-        value = store.get_values([_RUN]).get(_RUN)
-        run = change(Run.load(value.data) if value else Run())
-        if run is None or store.swap_value(_RUN, asdict(run), value and value.version):
+        data, version = store.get_value(_RUN, {})
+        run = change(Run.load(data))
+        if run is None or store.swap_value(_RUN, asdict(run), version):
             return run
 
 
 def last_active(store: Store, run: Run) -> int:
     """When a worker was last at work on the run."""
-    value = store.get_values([_ACTIVE_AT]).get(_ACTIVE_AT)
-    return max(run.joined_at, run.started, value.data if value else 0)
+    return max(run.joined_at, run.started, store.get_value(_ACTIVE_AT, 0).data)
 
 
 def clear_values(store: Store, prefix: str) -> None:

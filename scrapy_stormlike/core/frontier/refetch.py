@@ -17,8 +17,8 @@ _BEGUN = "feeds-begun"
 
 def feeds_begun(store: Store, run: int, feeds: Collection[str], now: int) -> int:
     """When the run began the latest of these feeds. One that it has not, it begins `now`."""
-    value = store.get_values([_BEGUN]).get(_BEGUN)
-    known = value.data["feeds"] if value and value.data["run"] == run else {}
+    last = store.get_value(_BEGUN).data
+    known = last["feeds"] if last and last["run"] == run else {}
     begun: dict[str, int] = dict.fromkeys(feeds, now) | known
     store.put_values({_BEGUN: {"run": run, "feeds": begun}})
     return max(begun[feed] for feed in feeds)

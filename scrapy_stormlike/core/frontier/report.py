@@ -47,7 +47,7 @@ def stats_of_run(store: Store, but: str = "") -> Counter[str]:
     return total
 
 
-def _under(stats: Mapping[str, Any], kind: str) -> dict[str, int]:
+def by_cause(stats: Mapping[str, Any], kind: str) -> dict[str, int]:
     prefix = f"stormlike/{kind}/"
     counts: Counter[str] = Counter()
     for name, count in stats.items():
@@ -80,23 +80,23 @@ class Report(Record):
             redact(str(reason)),
             fetched=stats.get(f"stormlike/status/{Status.FETCHED}", 0),
             items=stats.get("item_scraped_count", 0),
-            failed=_under(stats, "failed"),
-            skipped=skipped | _under(stats, "skipped"),
-            cut=_under(stats, "cut"),
-            undone=_under(stats, "undone"),
+            failed=by_cause(stats, "failed"),
+            skipped=skipped | by_cause(stats, "skipped"),
+            cut=by_cause(stats, "cut"),
+            undone=by_cause(stats, "undone"),
         )
 
     def lines(self) -> Iterator[str]:
         yield f"fetched: {self.fetched:,}"
         yield f"items: {self.items:,}"
-        yield _by_cause("failed", self.failed)
-        yield _by_cause("skipped", self.skipped)
+        yield _line("failed", self.failed)
+        yield _line("skipped", self.skipped)
         if self.cut:
-            yield _by_cause("cut short", self.cut)
-        yield _by_cause("left undone", self.undone)
+            yield _line("cut short", self.cut)
+        yield _line("left undone", self.undone)
 
 
-def _by_cause(title: str, counts: Mapping[str, int]) -> str:
+def _line(title: str, counts: Mapping[str, int]) -> str:
     common = Counter(counts).most_common()
     parts = [f"{count:,} {cause}" for cause, count in common[:_MOST_CAUSES_SHOWN]]
     if rest := sum(count for _, count in common[_MOST_CAUSES_SHOWN:]):

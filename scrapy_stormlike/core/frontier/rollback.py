@@ -39,9 +39,7 @@ class Mark:
         self.is_lost = False
 
     def check(self, store: Store) -> bool:
-        name = records.MARKS + self._worker.name
-        value = store.get_values([name]).get(name)
-        count, self._version = value or (0, None)
+        count, self._version = store.get_value(records.MARKS + self._worker.name, 0)
         self.is_lost |= count < self._count
         self._count = count
         return not self.is_lost

@@ -47,11 +47,8 @@ class History:
 
 
 def _read(store: Store) -> tuple[History, Any]:
-    if (value := store.get_values([_HISTORY]).get(_HISTORY)) is None:
-        return History(), None
-    data = value.data
-    history = History(data["count"], list(map(Batch.load, data["batches"])), data["last"])
-    return history, value.version
+    data, version = store.get_value(_HISTORY, asdict(History()))
+    return History(data["count"], list(map(Batch.load, data["batches"])), data["last"]), version
 
 
 def read_history(store: Store) -> History:
@@ -68,8 +65,8 @@ def _change(store: Store, change: Callable[[History], None]) -> None:
 
 def latest_rows_name(store: Store, crawl: str) -> str:
     """The name under which the rows of the crawl's latest run are, whatever its mode."""
-    history, injected = read_history(store), store.get_values([records.INJECTED])
-    incremental_at = max([records.read_run(store).joined_at, *(v.data for v in injected.values())])
+    history, injected_at = read_history(store), store.get_value(records.INJECTED, 0).data
+    incremental_at = max(records.read_run(store).joined_at, injected_at)
     for batch in history.batches:
         if batch.number == history.count and batch.started > incremental_at:
             return batch.part_of(crawl)

@@ -8,5 +8,5 @@ SALT = "salt"
 
 def agree_on_salt(store: Store) -> None:
     store.swap_value(SALT, SECRETS.salt, None)
-    if stored := store.get_values([SALT]).get(SALT):
-        SECRETS.adopt_salt(stored.data)
+    if salt := store.get_value(SALT).data:
+        SECRETS.adopt_salt(salt)

@@ -17,7 +17,7 @@ from typing import Any
 from scrapy_stormlike.core.frontier import awaited, joining, records, rollback
 from scrapy_stormlike.core.frontier.admission import Admission, host_budget
 from scrapy_stormlike.core.frontier.clock import StoreClock
-from scrapy_stormlike.core.frontier.commits import Group, flush, outcome_of
+from scrapy_stormlike.core.frontier.commits import Group, outcome_of
 from scrapy_stormlike.core.frontier.config import CrawlConfig
 from scrapy_stormlike.core.frontier.dispatch import Dispatcher, Stats
 from scrapy_stormlike.core.frontier.joining import Entry
@@ -35,6 +35,7 @@ from scrapy_stormlike.core.policy.pacing import Pacer
 from scrapy_stormlike.core.policy.positions import QueuePositions
 from scrapy_stormlike.core.policy.selection import Selection
 from scrapy_stormlike.core.policy.transitions import Schedule, Transitions
+from scrapy_stormlike.core.sink import patiently
 from scrapy_stormlike.errors import StormlikeError
 from scrapy_stormlike.settings import crawl
 from scrapy_stormlike.settings.declare import Source
@@ -266,7 +267,8 @@ class FrontierWorker(ABC):
         self.committing_since = self.clock()
         for prepare in self.before_flush:
             prepare(group)
-        await flush(self._sinks, lambda: self.clock() > self._link.give_up_at)
+        for flush in self._sinks:
+            await patiently(flush, lambda: self.clock() > self._link.give_up_at)
         if self.failed:
             return
         if self._holders and not self.me.holding:

@@ -94,5 +94,4 @@ class Network:
             body=SECRETS.conceal_bytes(body, bound_for=site_of(wanted.url)) if SECRETS else body,
             meta=meta | {"allow_offsite": True},
         )
-        assert self._crawler.engine is not None
         return await self._crawler.engine.download_async(request)

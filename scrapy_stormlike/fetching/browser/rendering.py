@@ -45,7 +45,6 @@ _TIME_TO_OPEN = _TIME_TO_CLOSE = 60.0
 class Renderer:
     def __init__(self, crawler: Crawler) -> None:
         settings = crawler.settings
-        assert crawler.stats is not None
         self.stats = crawler.stats
         self.network = Network(crawler)
         self.skipped = declared.BROWSER_SKIP_RESOURCES(settings)

@@ -12,7 +12,8 @@ from typing import Any
 
 from itemadapter import ItemAdapter, is_item
 
-_comparable = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+comparable = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+"""Equal for equal plain values, whatever the order of their fields."""
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _OF_THE_VISIT = re.compile(
     r"(fetch|error|sitemap)\.|(url\.path|depth|discoveryDate|lastProcessedDate|last-modified"
@@ -33,7 +34,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {_name(name): plain(part) for name, part in value.items()}
     if isinstance(value, Set):
-        return sorted(map(plain, value), key=_comparable)
+        return sorted(map(plain, value), key=comparable)
     if isinstance(value, Sequence):
         return [plain(part) for part in value]
     if isinstance(value, date | time):
@@ -48,7 +49,7 @@ def plain(value: Any) -> Any:
 
 def _name(name: Any) -> str:
     name = plain(name)
-    return name if isinstance(name, str) else _comparable(name)
+    return name if isinstance(name, str) else comparable(name)
 
 
 def of_the_page(metadata: Mapping[str, Any], header_prefix: str) -> dict[str, Any]:
@@ -58,11 +59,6 @@ def of_the_page(metadata: Mapping[str, Any], header_prefix: str) -> dict[str, An
         for key, values in metadata.items()
         if not _OF_THE_VISIT.match(key) and not (header_prefix and key.startswith(header_prefix))
     }
-
-
-def comparable(value: Any) -> str:
-    """Equal for equal plain values, whatever the order of their fields."""
-    return _comparable(value)
 
 
 def key_of(item: Mapping[str, Any], fields: Sequence[str]) -> Any:

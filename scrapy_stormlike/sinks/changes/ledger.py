@@ -59,10 +59,6 @@ class Tally:
             examples.append(redact(f"{history.key!r:.80} ({', '.join(sorted(pages)[:2])})"))
 
 
-def _value(store: Store, name: str, default: Any = None) -> tuple[Any, Any]:
-    return store.get_values([name]).get(name) or (default, None)
-
-
 def _stored(row: UrlRecord, history: History) -> UrlRecord:
     news = [s.at for s in history.sightings if s.is_news]
     # A page that is read often must not put its report off.
@@ -82,7 +78,7 @@ class Ledger:
     def join(self, store: Store) -> None:
         """Learn when the run started."""
         self.started = self.note(store)["started"]
-        if (last := _value(store, _FIELDS)[0]) not in (None, self._fields):
+        if (last := store.get_value(_FIELDS)[0]) not in (None, self._fields):
             logger.warning(
                 "STORMLIKE_ITEM_KEY was %s and is now %s, so the comparison starts over: every "
                 "item is new, and none of the earlier ones is reported as gone.",
@@ -94,7 +90,7 @@ class Ledger:
     def note(self, store: Store, facts: Collection[str] = ()) -> dict[str, Any]:
         """Add to what the run's workers have noted, and return it all."""
         while True:
-            runs, version = _value(store, _RUNS, {})
+            runs, version = store.get_value(_RUNS, {})
             ours: dict[str, Any] = runs.pop(self._run, None) or {}
             ours.setdefault("started", self.started or store.now())
             ours |= dict.fromkeys(facts, True)
@@ -127,7 +123,7 @@ class Ledger:
 
     def lock(self, store: Store) -> bool:
         """Become the crawl's one reporter, unless another is alive."""
-        holder, version = _value(store, _REPORTER)
+        holder, version = store.get_value(_REPORTER)
         now = store.now()
         if holder and holder["name"] != self._me.name:
             other = Worker.load(holder)
@@ -142,13 +138,13 @@ class Ledger:
             raise StorageError("another worker has taken over the report of what changed")
 
     def unlock(self, store: Store) -> None:
-        holder, version = _value(store, _REPORTER)
+        holder, version = store.get_value(_REPORTER)
         if holder and holder["name"] == self._me.name:
             store.swap_value(_REPORTER, {}, version)
 
     def date_failures(self, store: Store, failures: Mapping[str, Failure]) -> None:
         """Set each one's `since`, and remember them in place of the last run's."""
-        last = _value(store, _FAILURES, {})[0]
+        last = store.get_value(_FAILURES, {})[0]
         for key, failure in failures.items():
             failure.since = last.get(key, self.started)
         store.put_values({_FAILURES: {key: failure.since for key, failure in failures.items()}})
@@ -246,7 +242,7 @@ class Ledger:
         self.keep_lock(store)
         rows = store.read([Window(_HOST, _UNSENT, BATCH)])[0]
         lines = {row.key: str(row.private.get("unsent")) for row in rows}
-        last = _value(store, _APPEND)[0]
+        last = store.get_value(_APPEND)[0]
         # An append that was cut short is finished in its own file. Its lines are still the first.
         begun = {key: lines[key] for key in last["keys"] if key in lines} if last else {}
         if begun and (old := Path(last["path"])).exists():

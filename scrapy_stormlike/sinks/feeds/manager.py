@@ -21,9 +21,7 @@ from scrapy_stormlike.sinks.feeds.batches import Feed, without_userinfo
 from scrapy_stormlike.sinks.feeds.delivery import BatchUploader, holding
 from scrapy_stormlike.sinks.feeds.plans import remember, remembered
 from scrapy_stormlike.sinks.feeds.registry import FeedRegistry
-from scrapy_stormlike.sinks.feeds.writers import (
-    Writer,
-)
+from scrapy_stormlike.sinks.feeds.writers import Writer
 from scrapy_stormlike.utils.urls import digest, redact
 
 logger = logging.getLogger(__name__)
@@ -174,7 +172,7 @@ class FeedManager:
     def close(self) -> None:
         self._alive.release()
 
-    async def finish(self, is_complete: bool) -> None:
+    async def finish(self) -> None:
         await self.settle(deferred=True)
         await self.registry.update()
         left = {
@@ -187,7 +185,6 @@ class FeedManager:
         places = ", ".join(sorted({spool["where"] for spool in left.values()}))
         problem = f"a worker did not store its items in the feed {places}"
         if all(spool.get("told") for spool in left.values()):
-            assert self._crawler.stats is not None
             self._crawler.stats.inc_value("stormlike/undone/items not in their feed", len(left))
             logger.error("Items are missing: %s.", problem)
             return

@@ -45,11 +45,11 @@ class FeedRegistry:
     async def update(self, change: Callable[[dict[str, Any]], object] = lambda data: None) -> None:
         def swap(store: Store) -> dict[str, Any]:
             while True:
-                value = store.get_values([_NAME]).get(_NAME)
-                old = value.data if value and value.data["run"] == self._run_id else None
+                stored, version = store.get_value(_NAME)
+                old = stored if stored and stored["run"] == self._run_id else None
                 data = copy.deepcopy(old) or self._blank()
                 change(data)
-                if data == old or store.swap_value(_NAME, data, value.version if value else None):
+                if data == old or store.swap_value(_NAME, data, version):
                     return data
 
         self._data = await self._link.call(swap)

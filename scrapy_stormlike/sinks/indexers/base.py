@@ -95,8 +95,7 @@ class Indexer(ABC):
     def find(self, words: Sequence[str], limit: int) -> list[Fields]:
         """The best documents that have all of `words`, which are text and never syntax."""
 
-    @abstractmethod
-    def publish(self) -> None:
+    def publish(self) -> None:  # noqa: B027
         """Let `documents` and `find` see every write now, rather than in a moment."""
 
     @abstractmethod

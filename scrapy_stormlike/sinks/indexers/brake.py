@@ -61,15 +61,15 @@ class Brake:
         counts = known.counts if (known := store.hosts([host]).get(host)) else {}
         size = counts.get(Status.FETCHED, 0) + counts.get(Status.FETCH_ERROR, 0)
         while True:
-            stored = store.get_values([name]).get(name)
-            tally = Tally(**stored.data) if stored else Tally(now)
+            stored, version = store.get_value(name)
+            tally = Tally(**stored) if stored else Tally(now)
             if tally.engaged:
                 return 0
             if now - tally.since > self._memory:
                 tally = Tally(now)
             tally.size = max(tally.size, size)
             admitted = self._count(tally, losses, free)
-            if store.swap_value(name, asdict(tally), stored.version if stored else None):
+            if store.swap_value(name, asdict(tally), version):
                 return admitted
 
     def _count(self, tally: Tally, losses: Sequence[Loss], free: int) -> int:

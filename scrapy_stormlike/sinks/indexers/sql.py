@@ -154,8 +154,5 @@ class SqlIndexer(Indexer):
         )
         return [self._fields(*row) for row in self.db.query(query, *values, limit)]
 
-    def publish(self) -> None:
-        pass
-
     def close(self) -> None:
         self.db.close()

@@ -54,8 +54,5 @@ class StdoutIndexer(Indexer):
     def find(self, words: Sequence[str], limit: int) -> list[Fields]:
         raise ConfigError(_KEEPS_NOTHING)
 
-    def publish(self) -> None:
-        pass
-
     def close(self) -> None:
         pass

@@ -145,16 +145,16 @@ def _short(number: float | None) -> float | None:
 
 
 def read_history(store: Store) -> History:
-    value = store.get_values([_NAME]).get(_NAME)
-    return History.load(value.data) if value else History()
+    data = store.get_value(_NAME).data
+    return History.load(data) if data else History()
 
 
 def record(store: Store, sample: Sample) -> bool:
     """Add the sample. False if other workers kept coming first."""
     for _ in range(_ATTEMPTS):
-        value = store.get_values([_NAME]).get(_NAME)
-        history = History.load(value.data) if value else History()
+        data, version = store.get_value(_NAME)
+        history = History.load(data) if data else History()
         history.add(sample)
-        if store.swap_value(_NAME, history.dump(), value.version if value else None):
+        if store.swap_value(_NAME, history.dump(), version):
             return True
     return False

@@ -18,6 +18,7 @@ from typing import Any, ClassVar, TypeVar
 from scrapy_stormlike.errors import StormlikeError, Unavailable
 
 T = TypeVar("T")
+Rows = Sequence[Sequence[Any]]
 
 CONNECT_TIMEOUT = 5
 LOCK_TIMEOUT = 10
@@ -59,12 +60,11 @@ class Database(ABC):
     def set_up(self, work: Callable[[], T]) -> T:
         """Run `work`, which may create tables, while no other process does the like."""
 
-    @abstractmethod
     def insert(
         self,
         table: str,
         columns: Sequence[str],
-        rows: Sequence[Sequence[Any]],
+        rows: Rows,
         *,
         key: Sequence[str] = (),
         replace: Sequence[str] = (),
@@ -75,6 +75,21 @@ class Database(ABC):
         With `key`, the columns of the unique index, a row that exists has its `replace` columns
         replaced and its `add` columns added to. Without, it is a `Conflict`.
         """
+        if rows:
+            self._insert(
+                table, columns, rows, self._upsert(table, key, replace, add) if key else ""
+            )
+
+    def _upsert(
+        self, table: str, key: Sequence[str], replace: Sequence[str], add: Sequence[str]
+    ) -> str:
+        changes = [f"{column} = excluded.{column}" for column in replace]
+        changes += [f"{column} = {table}.{column} + excluded.{column}" for column in add]
+        action = f"UPDATE SET {', '.join(changes)}" if changes else "NOTHING"
+        return f"ON CONFLICT ({', '.join(key)}) DO {action}"
+
+    @abstractmethod
+    def _insert(self, table: str, columns: Sequence[str], rows: Rows, upsert: str) -> None: ...
 
     @abstractmethod
     def _open(self) -> Any:
@@ -147,13 +162,3 @@ class Database(ABC):
             if not isinstance(translated, Conflict):
                 self.close()
             raise translated from error
-
-
-def on_conflict(table: str, key: Sequence[str], replace: Sequence[str], add: Sequence[str]) -> str:
-    """The upsert clause that SQLite and PostgreSQL share."""
-    if not key:
-        return ""
-    changes = [f"{column} = excluded.{column}" for column in replace]
-    changes += [f"{column} = {table}.{column} + excluded.{column}" for column in add]
-    action = f"UPDATE SET {', '.join(changes)}" if changes else "NOTHING"
-    return f"ON CONFLICT ({', '.join(key)}) DO {action}"

@@ -19,6 +19,7 @@ from scrapy_stormlike.stores.clients.database import (
     STATEMENT_TIMEOUT,
     Conflict,
     Database,
+    Rows,
 )
 from scrapy_stormlike.stores.clients.versions import refuse_older
 from scrapy_stormlike.utils.urls import redact
@@ -91,24 +92,16 @@ class MySQL(Database):
         finally:
             self.close()
 
-    def insert(
-        self,
-        table: str,
-        columns: Sequence[str],
-        rows: Sequence[Sequence[Any]],
-        *,
-        key: Sequence[str] = (),
-        replace: Sequence[str] = (),
-        add: Sequence[str] = (),
-    ) -> None:
-        if not rows:
-            return
+    def _upsert(
+        self, table: str, key: Sequence[str], replace: Sequence[str], add: Sequence[str]
+    ) -> str:
+        changes = [f"{column} = VALUES({column})" for column in replace]
+        changes += [f"{column} = {column} + VALUES({column})" for column in add]
+        return f"ON DUPLICATE KEY UPDATE {', '.join(changes) or f'{key[0]} = {key[0]}'}"
+
+    def _insert(self, table: str, columns: Sequence[str], rows: Rows, upsert: str) -> None:
         sql = f"INSERT INTO {table} ({', '.join(columns)}) "
-        sql += f"VALUES ({', '.join(['%s'] * len(columns))})"
-        if key:
-            changes = [f"{column} = VALUES({column})" for column in replace]
-            changes += [f"{column} = {column} + VALUES({column})" for column in add]
-            sql += f" ON DUPLICATE KEY UPDATE {', '.join(changes) or f'{key[0]} = {key[0]}'}"
+        sql += f"VALUES ({', '.join(['%s'] * len(columns))}) {upsert}".rstrip()
         try:
             with self._cursor() as cursor:
                 # PyMySQL joins the rows into statements of up to a megabyte.
@@ -120,7 +113,7 @@ class MySQL(Database):
             self._check_sizes(rows)
             raise
 
-    def _check_sizes(self, rows: Sequence[Sequence[Any]]) -> None:
+    def _check_sizes(self, rows: Rows) -> None:
         # JSON's escapes are about as long as MySQL's.
         size = max(len(json.dumps(row, ensure_ascii=False, default=repr).encode()) for row in rows)
         if size > self._largest_packet:

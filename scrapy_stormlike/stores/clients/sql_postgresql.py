@@ -18,7 +18,7 @@ from scrapy_stormlike.stores.clients.database import (
     STATEMENT_TIMEOUT,
     Conflict,
     Database,
-    on_conflict,
+    Rows,
 )
 from scrapy_stormlike.stores.clients.versions import refuse_older
 from scrapy_stormlike.utils.urls import redact
@@ -120,25 +120,13 @@ class PostgreSQL(Database):
 
         return self.transaction(alone)
 
-    def insert(
-        self,
-        table: str,
-        columns: Sequence[str],
-        rows: Sequence[Sequence[Any]],
-        *,
-        key: Sequence[str] = (),
-        replace: Sequence[str] = (),
-        add: Sequence[str] = (),
-    ) -> None:
-        if not rows:
-            return
+    def _insert(self, table: str, columns: Sequence[str], rows: Rows, upsert: str) -> None:
         names = ", ".join(columns)
         # One JSON value is far cheaper for psycopg to send than thousands of parameters.
         records = [dict(zip(columns, row, strict=True)) for row in rows]
         self.execute(
             f"INSERT INTO {table} ({names}) "
-            f"SELECT {names} FROM json_populate_recordset(NULL::{table}, ?::json) "
-            + on_conflict(table, key, replace, add),
+            f"SELECT {names} FROM json_populate_recordset(NULL::{table}, ?::json) {upsert}",
             json.dumps(records, default=lambda data: "\\x" + data.hex()),
         )
 

@@ -14,7 +14,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from scrapy_stormlike.errors import ConfigError, StorageError, StormlikeError, Unavailable
-from scrapy_stormlike.stores.clients.database import LOCK_TIMEOUT, Conflict, Database, on_conflict
+from scrapy_stormlike.stores.clients.database import (
+    LOCK_TIMEOUT,
+    Conflict,
+    Database,
+    Rows,
+)
 from scrapy_stormlike.utils.urls import redact
 
 T = TypeVar("T")
@@ -113,16 +118,7 @@ class SQLite(Database):
             guard.execute("BEGIN IMMEDIATE")
             self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
-    def insert(
-        self,
-        table: str,
-        columns: Sequence[str],
-        rows: Sequence[Sequence[Any]],
-        *,
-        key: Sequence[str] = (),
-        replace: Sequence[str] = (),
-        add: Sequence[str] = (),
-    ) -> None:
+    def _insert(self, table: str, columns: Sequence[str], rows: Rows, upsert: str) -> None:
         marks = f"({','.join('?' * len(columns))})"
         size = _MOST_VALUES // len(columns)
         for start in range(0, len(rows), size):
@@ -130,11 +126,10 @@ class SQLite(Database):
             with self._cursor() as cursor:
                 cursor.execute(
                     f"INSERT INTO {table} ({', '.join(columns)}) "
-                    f"VALUES {','.join([marks] * len(part))} "
-                    + on_conflict(table, key, replace, add),
+                    f"VALUES {','.join([marks] * len(part))} {upsert}",
                     list(chain.from_iterable(part)),
                 )
-        if rows and not self._connection.in_transaction:
+        if not self._connection.in_transaction:
             self._check_file()
 
     def query_many(self, width: int, sql: str, *params: Any) -> list[Any]:

@@ -131,20 +131,17 @@ class HostTable:
             while hits and (room := limit - len(leases)):
                 batch, hits = hits[:room], hits[room:]
                 names = [HostRecord.of(hit).name for hit in batch]
-                leases += self._grant(owner, names, ttl, wanted, {hit.id: hit for hit in batch})
+                leases += self.grant(owner, names, ttl, wanted, {hit.id: hit for hit in batch})
             if len(leases) == limit:
                 break
         return leases
 
-    def claim_named(self, owner: str, names: Collection[str], ttl: int) -> list[Lease]:
-        return self._grant(owner, names, ttl, lambda host: True)
-
-    def _grant(
+    def grant(
         self,
         owner: str,
         names: Collection[str],
         ttl: int,
-        wanted: Callable[[HostRecord], bool],
+        wanted: Callable[[HostRecord], bool] = lambda host: True,
         known: dict[str, Hit] | None = None,
     ) -> list[Lease]:
         offers: dict[str, Lease] = {}

@@ -157,7 +157,7 @@ class SearchStore(Store):
         return self._hosts.claim(owner, cutoff, ttl, limit, parked, skip)
 
     def claim_hosts(self, owner: str, hosts: Collection[str], *, ttl: int) -> list[Lease]:
-        return self._hosts.claim_named(owner, hosts, ttl)
+        return self._hosts.grant(owner, hosts, ttl)
 
     def renew(self, leases: Sequence[Lease], *, ttl: int) -> set[str]:
         return self._hosts.renew(leases, ttl)

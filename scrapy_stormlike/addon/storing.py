@@ -1,0 +1,35 @@
+"""Wiring of what stores or consumes data, which a one-off such as `scrapy shell` leaves out."""
+
+import sys
+
+from scrapy.settings import BaseSettings
+
+from scrapy_stormlike.addon.wiring import add_component
+from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike.settings.archiving import WARC_DIR
+from scrapy_stormlike.settings.changes import CHANGES_FEED, ITEM_KEY
+from scrapy_stormlike.settings.indexing import INDEX_URL
+from scrapy_stormlike.settings.monitoring import PROMETHEUS_PORT
+
+
+def install(settings: BaseSettings, ready_made: bool) -> None:
+    if INDEX_URL(settings):
+        add_component(settings, "pipelines.index.IndexPipeline", 990)
+        add_component(settings, "downloadermiddlewares.reindex.ReindexMiddleware", 725)
+    else:
+        add_component(settings, "pipelines.changes.ChangePipeline", 990)
+    if ITEM_KEY(settings):
+        add_component(settings, "spidermiddlewares.changes.ChangesMiddleware", 1)
+    elif CHANGES_FEED(settings):
+        raise ConfigError(
+            "STORMLIKE_CHANGES_FEED needs STORMLIKE_ITEM_KEY. Set that to the field or fields "
+            'that identify an item across runs, such as "sku".'
+        )
+    if WARC_DIR(settings):
+        add_component(settings, "extensions.warc.WarcWriter")
+    add_component(settings, "extensions.metrics.Metrics")
+    if PROMETHEUS_PORT(settings) is not None:
+        add_component(settings, "extensions.prometheus.PrometheusExporter")
+    # A project with such a spider has imported the module by now.
+    if "scrapy_redis.spiders" in sys.modules:
+        add_component(settings, "extensions.feeders.RedisFeeder")
