@@ -132,6 +132,8 @@ class RunCloser:
     def _left(self, reason: str, store: Store) -> tuple[Counter[str], bool]:
         """The requests left, by cause, and whether any is of a host that is not parked."""
         frontier = self._frontier
+        if self.was_idle and frontier.solo is not None:
+            return Counter(), False  # Its own queue is the truth, and the rows are only a copy.
         cutoff = frontier.schedule.cutoff()
         summary = store.summary(cutoff)
         hosts = store.top_hosts(_HOSTS_LOOKED_AT, "due") if summary.due else []

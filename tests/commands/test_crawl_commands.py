@@ -4,6 +4,7 @@ import pty
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 from tests.support.project import wait_for
 from tests.support.sites import follow_spider, tree
@@ -62,16 +63,19 @@ def test_crawl_shows_progress_on_a_terminal(project, web):
     site = web.site(tree(6))
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "scrapy", "stormlike", "crawl", site.url("/0")]
-    subprocess.run(
+    process = subprocess.Popen(
         [*command, "-s", "DOWNLOAD_DELAY=0.3", "-L", "WARNING"],
         cwd=project.folder,
         stderr=theirs,
         stdout=theirs,
-        check=True,
     )
-    screen = os.read(ours, 100_000).decode()
-    os.close(ours)
     os.close(theirs)
+    screen = ""
+    with suppress(OSError):  # That is how a terminal ends.
+        while output := os.read(ours, 100_000):
+            screen += output.decode()
+    os.close(ours)
+    assert process.wait() == 0
     assert screen.count("\r\x1b[K0:0") > 1 and " fetched (" in screen
     assert "Run 1 is complete: 6 fetched" in screen
 

@@ -239,7 +239,7 @@ def test_a_crawl_moves_to_another_store_whole(project, web, server, name):
             def found(self, response, n):
                 yield {{"echo": response.text, "n": repr(n)}}
     """)
-    project.configure(JOBDIR="job" if name == "postgresql" else None)
+    project.configure(STORMLIKE_CRAWL=CRAWL, JOBDIR="job" if name == "postgresql" else None)
     project.configure(STORMLIKE_MODE="batch" if name == "postgresql" else "incremental")
     project.crawl("own", CLOSESPIDER_PAGECOUNT=1)
     project.write("full.jsonl", project.command("export", "--full").out)

@@ -25,7 +25,9 @@ def board(tmp_path_factory):
         )
         large = web.site(other=page(*(f"/{n}" for n in range(9)), text="large"))
         down = web.site({"/robots.txt": Reply("", 503)})
-        project.configure(STORMLIKE_CRAWL="<i>shop</i>", STORMLIKE_HOST_BUDGET=4)
+        project.configure(
+            STORMLIKE_CRAWL="<i>shop</i>", STORMLIKE_HOST_BUDGET=4, STORMLIKE_PRESET=""
+        )
         project.command("crawl", site.url(), large.url(), down.url())
         process = project.start("stormlike", "dashboard", "--port", 0)
         status = f"sqlite:///{project.folder}/.scrapy/stormlike/status.db"
