@@ -58,13 +58,14 @@ class Addon(Component):
 
     @explaining_failure()
     def update_settings(self, settings: BaseSettings) -> None:
-        if not settings.getbool("TWISTED_REACTOR_ENABLED", True):
+        crawler = self._crawler
+        # A crawler without a spider, as Scrapy's `get_crawler` makes for tests, may never crawl.
+        if crawler.spider is not None and not settings.getbool("TWISTED_REACTOR_ENABLED", True):
             raise ConfigError(
                 "scrapy-stormlike needs Scrapy's default, asyncio reactor. Remove "
                 "TWISTED_REACTOR_ENABLED from the settings."
             )
         use_bundled_suffix_list()
-        crawler = self._crawler
         spider = crawler.spidercls if crawler.spider is None else type(crawler.spider)
         is_crawl = not (in_one_off_command() or getattr(spider, "_stormlike_one_off", False))
         configure(settings, spider, keep=is_crawl)

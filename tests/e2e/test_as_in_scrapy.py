@@ -130,5 +130,5 @@ def test_a_projects_dupefilter_is_honoured_or_refused(project, web):
 
 
 def test_a_crawler_for_unit_tests_needs_no_spider_name():
-    crawler = get_crawler(Spider, {"ADDONS": ADDON, "TWISTED_REACTOR": None})
+    crawler = get_crawler(Spider, {"ADDONS": ADDON})
     assert crawler.settings["SCHEDULER"] == "scrapy_stormlike.scheduler.Scheduler"
