@@ -17,8 +17,8 @@ from twisted.internet.ssl import Certificate
 from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.core.runtime import Runtime, visit_of
-from scrapy_stormlike.downloadermiddlewares.politeness import SLOT_KEYS
 from scrapy_stormlike.fetching.journal import Journal
+from scrapy_stormlike.fetching.slots import SLOT_KEYS
 from scrapy_stormlike.settings.archiving import WARC_DIR
 from scrapy_stormlike.utils.urls import domain_of, host_of
 

@@ -13,8 +13,8 @@ from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.policy.logouts import is_logout
 from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.downloadermiddlewares.lending import LendingMiddleware
-from scrapy_stormlike.downloadermiddlewares.politeness import ROBOTS_TXT_KEY
 from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike.fetching.politeness import ROBOTS_TXT_KEY
 from scrapy_stormlike.fetching.refusals import Postponed, Refused
 from scrapy_stormlike.fetching.session import OWN_KEY, Session, location_of
 from scrapy_stormlike.sinks.indexers.changes import VALIDATORS

@@ -18,9 +18,9 @@ from twisted.internet.error import DNSLookupError
 from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.core.runtime import Runtime, visit_of
-from scrapy_stormlike.downloadermiddlewares.politeness import ROBOTS_TXT_KEY, Politeness
 from scrapy_stormlike.errors import StormlikeError
 from scrapy_stormlike.fetching.dns import resolve
+from scrapy_stormlike.fetching.politeness import ROBOTS_TXT_KEY, Politeness
 from scrapy_stormlike.fetching.refusals import Postponed
 from scrapy_stormlike.settings.crawl import CONTINUOUS, MAX_WAIT
 from scrapy_stormlike.utils.exhaustion import causes, error_number, shortage

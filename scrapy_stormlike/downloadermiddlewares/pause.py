@@ -12,7 +12,7 @@ from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.core.policy.pacing import LONG_PAUSE, retry_after
 from scrapy_stormlike.core.runtime import Runtime, visit_of
-from scrapy_stormlike.downloadermiddlewares.politeness import Politeness
+from scrapy_stormlike.fetching.politeness import Politeness
 from scrapy_stormlike.fetching.refusals import Postponed
 from scrapy_stormlike.utils.urls import host_of
 
@@ -40,7 +40,7 @@ class PauseMiddleware(Component):
         self._allowed = set(map(int, crawler.settings.getlist("HTTPERROR_ALLOWED_CODES")))
 
     def process_response(self, request: Request, response: Response) -> Request | Response:
-        pace, visit = self._politeness.pace_of(request), visit_of(request)
+        pace, visit = self._politeness.slots.pace_of(request), visit_of(request)
         if response.status not in _CODES or "cached" in response.flags:
             pace.strikes = 0
             return response

@@ -20,14 +20,11 @@ from scrapy_stormlike._internals.engine import is_closing
 from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.downloadermiddlewares.contentlimit import TRIMMED_KEY, Trimmer, as_limit
-from scrapy_stormlike.downloadermiddlewares.politeness import (
-    ROBOTS_TXT_KEY,
-    Politeness,
-    chosen_slot,
-)
 from scrapy_stormlike.fetching.failures import cause_of
+from scrapy_stormlike.fetching.politeness import ROBOTS_TXT_KEY, Politeness
 from scrapy_stormlike.fetching.refusals import Postponed, Refused
 from scrapy_stormlike.fetching.robots.parser import RobotsParser
+from scrapy_stormlike.fetching.slots import chosen_slot
 from scrapy_stormlike.model import Outlink, Visit, first
 from scrapy_stormlike.settings import fetching
 from scrapy_stormlike.settings.crawl import MAX_WAIT
@@ -191,7 +188,7 @@ class RobotsCache:
         for covered in origins:
             self._known[covered] = known
             self._errors.pop(covered, None)
-        self._politeness.home_pace(request).failures = 0
+        self._politeness.slots.home_pace(request).failures = 0
         return known
 
     async def _download(self, url: str, page: Request, *, cached: bool = True) -> Response:
@@ -264,7 +261,7 @@ class RobotsCache:
 
     def _fail(self, origin: str, request: Request, reason: str) -> Unreachable:
         # The pace is stored with its host, so its count outlasts this cache and this process.
-        earlier, pace = self._errors.get(origin), self._politeness.home_pace(request)
+        earlier, pace = self._errors.get(origin), self._politeness.slots.home_pace(request)
         pace.failures = failures = 1 + (earlier.failures if earlier else pace.failures)
         wait = min(4.0 ** min(failures - 1, 15), self._longest_wait)
         if (run := Runtime.of(self._crawler).run) is not None and run.mode == "batch":
@@ -305,7 +302,7 @@ class RobotsTxtMiddleware(Component):
         visit.metadata["foundSitemap"] = ["true" if known.has_sitemaps else "false"]
         if known.sitemaps:
             self._hand_on_sitemaps(known, visit)
-        self._politeness.obey_crawl_delay(request, known.parser.crawl_delay(agent))
+        self._politeness.slots.obey_crawl_delay(request, known.parser.crawl_delay(agent))
         if not known.judge.allowed(request.url, agent):
             logger.debug("Forbidden by robots.txt: %s", request)
             self._stats.inc_value("robotstxt/forbidden")
@@ -322,7 +319,7 @@ class RobotsTxtMiddleware(Component):
                 await self._politeness.wait_out(request, wait, message)
                 continue
             if visit.row is not None:
-                self._politeness.park(request, wait, message)
+                self._politeness.slots.park(request, wait, message)
                 raise Postponed(message)
             if answer.failures > self._retries or wait > _LONGEST_SLEEP:
                 raise Refused(_UNREACHABLE, message)

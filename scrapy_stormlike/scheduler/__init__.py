@@ -32,9 +32,9 @@ from scrapy_stormlike.core.frontier.facade import Frontier
 from scrapy_stormlike.core.frontier.link import StoreLink
 from scrapy_stormlike.core.frontier.report import stats_of_run
 from scrapy_stormlike.core.runtime import Runtime, current_visit
-from scrapy_stormlike.downloadermiddlewares.politeness import Politeness
 from scrapy_stormlike.errors import ConfigError, StorageError, StormlikeError
 from scrapy_stormlike.extensions.feeds import FeedGuard
+from scrapy_stormlike.fetching.politeness import Politeness
 from scrapy_stormlike.fetching.refusals import GivenUp
 from scrapy_stormlike.scheduler import reports
 from scrapy_stormlike.scheduler.carryover import RunStats, SpiderState, StartItems

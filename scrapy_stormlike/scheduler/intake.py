@@ -18,7 +18,8 @@ from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.core.frontier.seeding import quick_queue_namer
 from scrapy_stormlike.core.policy.metadata import given_through_redirect
 from scrapy_stormlike.core.runtime import METADATA_KEY, Runtime
-from scrapy_stormlike.downloadermiddlewares.politeness import Politeness, chosen_slot
+from scrapy_stormlike.fetching.politeness import Politeness
+from scrapy_stormlike.fetching.slots import chosen_slot
 from scrapy_stormlike.model import Metadata, UrlRecord, UrlState, to_metadata
 from scrapy_stormlike.scheduler.codec import RequestCodec
 from scrapy_stormlike.scheduler.families import Child, mutable_objects, sort_out

@@ -114,7 +114,7 @@ class RunOpener:
         else:
             run_id = await self._open_incremental(build)
         run = self.frontier.run
-        self.frontier.notice_earlier_rollback(self.folders.path(run_id), self.entry)
+        self.frontier.notice_earlier_rollback(self.folders.path(run_id))
         runtime.store, runtime.crawl_store = self.link, self.crawl_link
         runtime.run = RunInfo(
             run_id,

@@ -6,12 +6,15 @@ from scrapy import Request
 from scrapy.exceptions import CloseSpider, IgnoreRequest
 from scrapy.http import Response
 
+from scrapy_stormlike.core.frontier.facade import Frontier
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
+from scrapy_stormlike.core.frontier.report import stat_for
 from scrapy_stormlike.core.policy.transitions import status_for
+from scrapy_stormlike.core.runtime import current_visit
 from scrapy_stormlike.fetching.failures import kind_of
 from scrapy_stormlike.fetching.refusals import Refused
-from scrapy_stormlike.model import Status, Visit
-from scrapy_stormlike.utils.urls import redact, resolve_location
+from scrapy_stormlike.model import Status, UrlRecord, UrlState, Visit
+from scrapy_stormlike.utils.urls import digest, host_of, redact, resolve_location
 
 
 def note_response(visit: Visit, response: Response) -> None:
@@ -67,3 +70,28 @@ def note_crash(visit: Visit, stage: str, error: BaseException) -> None:
         visit.fail(
             f"{stage}: {type(error).__name__}", redact(str(error)), source=stage, recheck=True
         )
+
+
+def note_file(frontier: Frontier, request: Request, result: Response | Exception) -> None:
+    """Record a file that failed, so that `status` and `explain` know of it."""
+    visit, group, key = Visit(request.url), frontier.next_commit, digest("file", request.url)
+    if isinstance(result, Exception):
+        note_exception(visit, result)
+    elif result.status >= 400:
+        note_response(visit, result)
+    if (stat := stat_for(visit)) is None:
+        group.parts.pop(key, None)
+        if not frontier.run.batch:
+            group.mended.add(key)
+        return
+    assert visit.status is not None
+    frontier.stats.inc_value(stat)
+    page, run = current_visit.get(), frontier.run.number
+    metadata = visit.metadata | {"error.cause": [visit.cause]}
+    private = UrlState(part=page.url if page else "", at=frontier.now(), local=True)
+    group.mended.discard(key)
+    group.parts[key] = UrlRecord(
+        *(key, host_of(request.url) or "-", request.url, visit.status, None, visit.cause),
+        metadata=metadata | ({"url.path": [page.url]} if page else {}),
+        private=private | {"file": True, "yielded": ["", 0, run]},
+    )

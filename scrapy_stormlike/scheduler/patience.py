@@ -10,7 +10,7 @@ from scrapy.crawler import Crawler
 from scrapy_stormlike.core.frontier.facade import Frontier
 from scrapy_stormlike.core.frontier.link import StoreLink
 from scrapy_stormlike.core.runtime import Runtime
-from scrapy_stormlike.downloadermiddlewares.politeness import Politeness
+from scrapy_stormlike.fetching.politeness import Politeness
 from scrapy_stormlike.settings.crawl import MAX_WAIT
 
 _LOOK_EVERY = 0.5

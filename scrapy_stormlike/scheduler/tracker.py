@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import logging
-import re
 from collections.abc import Callable, Iterator
 from contextvars import copy_context
 from typing import Any
@@ -18,43 +16,33 @@ from scrapy_stormlike._internals import unsupported
 from scrapy_stormlike._internals.responses import free_soon
 from scrapy_stormlike.core.frontier.facade import Frontier
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
-from scrapy_stormlike.core.frontier.report import stat_for
-from scrapy_stormlike.core.policy.metadata import depth_of
 from scrapy_stormlike.core.runtime import Runtime, attach, current_links, current_visit
-from scrapy_stormlike.downloadermiddlewares.pause import PAUSES_KEY
-from scrapy_stormlike.downloadermiddlewares.politeness import (
-    ROBOTS_TXT_KEY,
-    Politeness,
-    forget_slot,
-)
 from scrapy_stormlike.errors import StormlikeError
+from scrapy_stormlike.fetching.politeness import ROBOTS_TXT_KEY, Politeness
 from scrapy_stormlike.fetching.refusals import Postponed
 from scrapy_stormlike.fetching.session import OWN_KEY
-from scrapy_stormlike.model import ReadyMade, Status, UrlRecord, UrlState, Visit
+from scrapy_stormlike.fetching.slots import forget_slot
+from scrapy_stormlike.model import ReadyMade, Status, Visit
 from scrapy_stormlike.scheduler import outcomes
 from scrapy_stormlike.scheduler.attributes import SpiderAttributes
+from scrapy_stormlike.scheduler.builder import ATTEMPT_KEYS, RequestBuilder
 from scrapy_stormlike.scheduler.codec import RequestCodec
 from scrapy_stormlike.scheduler.intake import Intake
 from scrapy_stormlike.scheduler.links import LinkFollower
 from scrapy_stormlike.scheduler.restart import Restart
 from scrapy_stormlike.scheduler.tagged import Unreadable
 from scrapy_stormlike.utils.exhaustion import shortage
-from scrapy_stormlike.utils.urls import digest, host_of, normalize, redact
-
-logger = logging.getLogger(__name__)
-
-_ESCAPED_BY_SCRAPY = re.compile(r"//[^/]*/[^ ]*?[][|^{}`][^ ]*$")
-_ATTEMPT_KEYS = ("retry_times", PAUSES_KEY)
-_REDIRECT_BUDGET_KEYS = ("redirect_times", "redirect_ttl")
+from scrapy_stormlike.utils.urls import redact
 
 
 class Tracker:
     def __init__(self, crawler: Crawler, spider: Spider, frontier: Frontier) -> None:
         self._runtime = Runtime.of(crawler)
-        self._spider, self._frontier = spider, frontier
+        self._frontier = frontier
         self._politeness = self._runtime.shared(Politeness)
-        self._codec = RequestCodec(spider)
-        self.intake = Intake(crawler, spider, frontier, self._codec)
+        codec = RequestCodec(spider)
+        self._builder = RequestBuilder(spider, codec)
+        self.intake = Intake(crawler, spider, frontier, codec)
         frontier.start_again = Restart(crawler, frontier, self.intake)
         is_ready_made = isinstance(spider, ReadyMade)
         self._follower = self._runtime.shared(LinkFollower) if is_ready_made else None
@@ -76,7 +64,6 @@ class Tracker:
         self._visits: dict[Request, ScheduledVisit] = {}
         self._responses: dict[Request, Response] = {}
         self._successor: tuple[Request, ScheduledVisit] | None = None
-        self._unreadable: set[str] = set()
         crawler.signals.connect(self._item_failed, signals.item_error)
 
     def _scraped(self) -> Iterator[ScheduledVisit]:
@@ -95,54 +82,23 @@ class Tracker:
     def next_request(self) -> Request | None:
         while (visit := self._frontier.next()) is not None:
             try:
-                request = visit.request or self._request_for(visit.row)
+                request = visit.request or self._builder.build(visit.row)
             except (Unreadable, ValueError) as error:
                 self._frontier.note_downloaded(visit)
-                self._reject(visit, error)
+                self._builder.reject(visit, error)
+                self._finish(visit)
                 continue
             if request in self._visits:
                 request = request.copy()  # A callback has yielded its own request.
             visit.request, visit.downloading = request, True
             resumed = visit.private.pop("resume", {})
-            request.meta.update({key: resumed[key] for key in _ATTEMPT_KEYS if key in resumed})
+            request.meta.update({key: resumed[key] for key in ATTEMPT_KEYS if key in resumed})
             attach(request, visit)
             self._visits[request] = visit
             current_visit.set(visit)
             return request
         current_visit.set(None)
         return None
-
-    def _request_for(self, row: UrlRecord) -> Request:
-        spider = self._spider
-        if row.request is not None:
-            request = self._codec.decode(row.url, row.request)
-            if row.due is not None and row.due >= 0:
-                for key in (*_ATTEMPT_KEYS, *_REDIRECT_BUDGET_KEYS):
-                    request.meta.pop(key, None)
-            return request
-        meta = {"depth": depth_of(row.metadata), "allow_offsite": True}
-        if not isinstance(spider, ReadyMade):
-            return Request(row.url, meta=meta)
-        meta["dont_redirect"] = True
-        if _ESCAPED_BY_SCRAPY.search(row.url) and normalize(row.url) == row.url:
-            meta["verbatim_url"] = True  # A server may redirect until it gets a browser's form.
-        return Request(row.url, errback=spider._note_failure, meta=meta)
-
-    def _reject(self, visit: ScheduledVisit, error: ValueError) -> None:
-        if not isinstance(error, Unreadable):
-            visit.fail("malformed URL", redact(str(error)))
-        else:
-            visit.fail("stored request", str(error), recheck=True)
-            visit.private["again"] = 0
-            if str(error) not in self._unreadable and len(self._unreadable) < 20:
-                self._unreadable.add(str(error))
-                logger.warning(
-                    "The stored request for %s cannot be sent: %s. Such URLs are marked ERROR "
-                    "until the spider yields them again.",
-                    redact(visit.url),
-                    error,
-                )
-        self._finish(visit)
 
     def enqueue(self, request: Request) -> bool:
         if self._successor is not None and self._successor[0] is request:
@@ -177,7 +133,7 @@ class Tracker:
         del self._visits[visit.request]
         forget_slot(request)
         visit.request = request
-        if attempts := {key: request.meta[key] for key in _ATTEMPT_KEYS if key in request.meta}:
+        if attempts := {key: request.meta[key] for key in ATTEMPT_KEYS if key in request.meta}:
             visit.private["resume"] = attempts
         self._frontier.repeat(visit, last=last)
 
@@ -224,35 +180,10 @@ class Tracker:
                     visit.fail("ignored", "A middleware's replacement was dropped.", recheck=True)
 
     def downloaded_directly(self, request: Request, result: Response | Exception) -> None:
-        """Record a file that failed, so that `status` and `explain` know of it."""
         if ROBOTS_TXT_KEY in request.meta or OWN_KEY in request.meta or self.is_muted():
             return
         self.progress += 1
-        visit, group, key = (
-            Visit(request.url),
-            self._frontier.next_commit,
-            digest("file", request.url),
-        )
-        if isinstance(result, Exception):
-            outcomes.note_exception(visit, result)
-        elif result.status >= 400:
-            outcomes.note_response(visit, result)
-        if (stat := stat_for(visit)) is None:
-            group.parts.pop(key, None)
-            if not self._frontier.run.batch:
-                group.mended.add(key)
-            return
-        assert visit.status is not None
-        self._frontier.stats.inc_value(stat)
-        page, run = current_visit.get(), self._frontier.run.number
-        metadata = visit.metadata | {"error.cause": [visit.cause]}
-        private = UrlState(part=page.url if page else "", at=self._frontier.now(), local=True)
-        group.mended.discard(key)
-        group.parts[key] = UrlRecord(
-            *(key, host_of(request.url) or "-", request.url, visit.status, None, visit.cause),
-            metadata=metadata | ({"url.path": [page.url]} if page else {}),
-            private=private | {"file": True, "yielded": ["", 0, run]},
-        )
+        outcomes.note_file(self._frontier, request, result)
 
     @staticmethod
     def is_muted() -> bool:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from scrapy_stormlike.core.frontier import awaited
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
+from scrapy_stormlike.core.frontier.report import stat_for
 from scrapy_stormlike.core.frontier.seeding import SeedHosts, name_queues
 from scrapy_stormlike.core.frontier.writes import overwrite, write_discoveries, write_outcomes
+from scrapy_stormlike.core.policy.guesses import WRONG_GUESS
 from scrapy_stormlike.core.policy.transitions import Schedule, Transitions
 from scrapy_stormlike.model import UrlRecord, UrlState
 from scrapy_stormlike.stores.base import Store
@@ -51,6 +54,26 @@ class Group:
     def __bool__(self) -> bool:
         return bool(self.found or self.finished or self.parts or self.values)
 
+    def conclude(self, transitions: Transitions, schedule: Schedule, holder: str) -> None:
+        """`holder` names this worker if its sinks may still hold the visits' items back."""
+        self.mended.update(t.row.key for t in self.finished if t.cause == WRONG_GUESS)
+        self.outcomes = [
+            (visit.row, _outcome_of(visit, transitions, schedule, holder))
+            for visit in self.finished
+            if not visit.per_process
+            and not (visit.handed_back and visit.in_memory)
+            and visit.cause != WRONG_GUESS
+        ]
+
+    def counts(self) -> Counter[str]:
+        """What its visits add to the stats."""
+        visits = [
+            t for t in self.finished if t.status and not t.handed_back and t.cause != WRONG_GUESS
+        ]
+        counts = Counter(f"stormlike/status/{visit.status}" for visit in visits)
+        counts.update(filter(None, map(stat_for, visits)))
+        return counts
+
     def write(
         self,
         store: Store,
@@ -87,10 +110,9 @@ class Group:
         write_outcomes(store, self.outcomes, owned)
 
 
-def outcome_of(
+def _outcome_of(
     visit: ScheduledVisit, transitions: Transitions, schedule: Schedule, holder: str
 ) -> UrlRecord:
-    """`holder` names this worker if its sinks may still hold the visit's items back."""
     row = visit.row
     if not visit.handed_back:
         row = transitions.concluded(visit, schedule)

@@ -25,6 +25,7 @@ class Frontier(FrontierWorker):
         self.finish, self.hand_back = dispatcher.finish, dispatcher.hand_back
         self.is_full, self.is_busy = dispatcher.is_full, dispatcher.is_busy
         self.reconsider = self._leases.reconsider
+        self.notice_earlier_rollback = self._recovery.notice_earlier
         self.on_takeover = self._leases.on_takeover
         self.selection: Selection = self._leases.selection
         self.before_use: list[Callable[[], Awaitable[None]]] = self._leases.refill.before_use

@@ -1,14 +1,18 @@
-"""How a worker gets into a run: by beginning it, resuming it, or joining others. These block."""
+"""How a worker gets into a run: by beginning it, resuming it, or joining others."""
 
 from __future__ import annotations
 
+import asyncio
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from scrapy_stormlike.core.frontier import cookies, records
+from scrapy_stormlike.core.frontier.link import StoreLink
 from scrapy_stormlike.core.frontier.records import Run, Worker
 from scrapy_stormlike.core.policy.positions import LAST_GENERATION, QUEUED
+from scrapy_stormlike.errors import StormlikeError
 from scrapy_stormlike.stores.base import Store
 from scrapy_stormlike.utils.batching import batches
 
@@ -20,6 +24,38 @@ class Entry(NamedTuple):
     how: How
     stood_still: int = 0
     """For how many milliseconds a resumed run had had no worker."""
+
+
+Join = Callable[[Store, Worker, int], Entry | None]
+"""It blocks, and gives None while the run cannot be entered."""
+
+
+async def enter(
+    link: StoreLink, me: Worker, ttl: int, join: Join
+) -> tuple[Entry, Run, list[Worker]]:
+    """Wait until `me` may work. Return how it got in, and the run and its peers as they are now."""
+
+    def beat(store: Store) -> tuple[list[Worker], Run]:
+        return records.beat(store, replace(me), ttl), records.read_run(store)
+
+    async def pause() -> None:
+        if link.give_up_at != math.inf:
+            raise StormlikeError("it was stopped while it waited for another worker")
+        await asyncio.sleep(records.POLL)
+
+    while True:
+        me.started = 0
+        if (entry := await link.call(lambda store: join(store, me, ttl))) is not None:
+            me.started = entry.run.joined_at
+            peers, run = await link.call(beat)
+            while any(peer.name == run.solo for peer in peers):
+                await pause()
+                peers, run = await link.call(beat)
+            if entry.how == "replay":
+                await link.call(lambda s: rewind(s, lambda: records.beat(s, replace(me), ttl)))
+            if entry.how == "replay" or not run.rewinding:
+                return entry, run, peers
+        await pause()
 
 
 def _is_alone(run: Run, peers: list[Worker]) -> bool:

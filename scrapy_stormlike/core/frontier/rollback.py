@@ -23,11 +23,6 @@ from scrapy_stormlike.utils.batching import batches
 
 _TOLERANCE_MS = 1000
 
-WARNING = (
-    "The status store has come back with older data. The pages that it has lost are fetched "
-    "again, so their items may repeat. URLs that were injected meanwhile must be injected again."
-)
-
 
 class Mark:
     """A count that a worker stores after its writes. A store that lacks it has lost some."""

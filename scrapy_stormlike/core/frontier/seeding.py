@@ -147,7 +147,8 @@ class SeedHosts:
             self._note_chunk(chunk)
 
     def forget_what_is_stored(self) -> None:
-        self._version, self._chunks, self._stored, self._stored_secrets = None, set(), set(), set()
+        self._version, self._chunks = None, set()
+        self._stored, self._stored_folders, self._stored_secrets = set(), set(), set()
 
     def _note_origins(self, origins: Collection[str]) -> None:
         self.note(map(host_of, origins))

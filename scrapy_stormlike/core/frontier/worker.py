@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import math
 import time
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from scrapy_stormlike.core.frontier import awaited, joining, records, rollback
 from scrapy_stormlike.core.frontier.admission import Admission, host_budget
 from scrapy_stormlike.core.frontier.clock import StoreClock
-from scrapy_stormlike.core.frontier.commits import Group, outcome_of
+from scrapy_stormlike.core.frontier.commits import Group
 from scrapy_stormlike.core.frontier.config import CrawlConfig
 from scrapy_stormlike.core.frontier.dispatch import Dispatcher, Stats
 from scrapy_stormlike.core.frontier.joining import Entry
@@ -25,12 +22,11 @@ from scrapy_stormlike.core.frontier.leases import LeaseManager
 from scrapy_stormlike.core.frontier.link import STOP_PATIENCE, StoreLink
 from scrapy_stormlike.core.frontier.lookahead import Lookahead
 from scrapy_stormlike.core.frontier.records import POLL, Run, Worker
-from scrapy_stormlike.core.frontier.report import stat_for
+from scrapy_stormlike.core.frontier.recovery import Recovery
 from scrapy_stormlike.core.frontier.seeding import SeedHosts
 from scrapy_stormlike.core.frontier.seen import SeenCache
 from scrapy_stormlike.core.frontier.solo import Solo
 from scrapy_stormlike.core.frontier.wakeup import Wakeup
-from scrapy_stormlike.core.policy.guesses import WRONG_GUESS
 from scrapy_stormlike.core.policy.pacing import Pacer
 from scrapy_stormlike.core.policy.positions import QueuePositions
 from scrapy_stormlike.core.policy.selection import Selection
@@ -54,6 +50,7 @@ class FrontierWorker(ABC):
 
     _dispatcher: Dispatcher
     _leases: LeaseManager
+    _recovery: Recovery
 
     def __init__(
         self,
@@ -94,9 +91,7 @@ class FrontierWorker(ABC):
         self._store_clock, self._mark = StoreClock(clock), rollback.Mark(self.me)
         self.now = self._store_clock.now
         """The store's time."""
-        self._last_beat: rollback.LastBeat | None = None
         self._lookahead: Lookahead | None = None
-        self._is_recovering = self._replays = self._has_had_peers = False
         self._quiet = False
         self._stopping = self._left = self._lifo = False
         self._peer_busy_at = 0.0
@@ -115,44 +110,19 @@ class FrontierWorker(ABC):
             gained=lambda: self._store_clock.gained,
         )
 
-    async def _join(self, join: Callable[[Store, Worker, int], Entry | None]) -> Entry:
-        while True:
-            self.me.started = 0
-            entry = await self._link.call(lambda store: join(store, self.me, self.config.lease_ms))
-            if entry is not None:
-                self.run, self.me.started = entry.run, entry.run.joined_at
-                await self._wait_for_solo_worker()
-                if entry.how == "replay":
-                    await self._link.call(lambda s: joining.rewind(s, lambda: self._beat_in(s)))
-                if entry.how == "replay" or not self.run.rewinding:
-                    return entry
-            await self._pause_joining()
-
-    async def _wait_for_solo_worker(self) -> None:
-        while True:
-            self.peers, self.run = await self._link.call(
-                lambda store: (self._beat_in(store), records.read_run(store))
-            )
-            if not any(peer.name == self.run.solo for peer in self.peers):
-                return
-            await self._pause_joining()
-
-    async def _pause_joining(self) -> None:
-        if self._link.give_up_at != math.inf:
-            raise StormlikeError("it was stopped while it waited for another worker")
-        await asyncio.sleep(POLL)
-
     def _beat_in(self, store: Store) -> list[Worker]:
         return records.beat(store, replace(self.me), self.config.lease_ms)
 
     async def open(
         self,
-        join: Callable[[Store, Worker, int], Entry | None],
+        join: joining.Join,
         *,
         solo: bool = False,
         lifo: bool = False,
     ) -> Entry:
         """With `solo`, the caller queues the requests for as long as no other worker comes."""
+
+        ttl = self.config.lease_ms
 
         def look_around(store: Store) -> tuple[int, bool, bool]:
             self._store_clock.recall(store)
@@ -161,9 +131,8 @@ class FrontierWorker(ABC):
             rows = sum(store.summary(self.now()).statuses.values())
             return rows, store.selective, store.is_remote
 
-        entry = await self._join(join)
+        entry, self.run, self.peers = await joining.enter(self._link, self.me, ttl, join)
         rows, selective, is_remote = await self._link.call(look_around)
-        self._replays = entry.how == "replay"
         self._lifo, self._pacer.parks = lifo, not self.run.batch
         if self.run.batch and entry.how != "begin":
             self._pacer.blind_at = self.clock()
@@ -188,12 +157,22 @@ class FrontierWorker(ABC):
             store_clock=self._store_clock,
             mark=self._mark,
         )
+        self._recovery = Recovery(
+            self._link,
+            dispatcher,
+            self._leases,
+            self._mark,
+            self.me,
+            self.config,
+            self.seeds,
+            entry,
+        )
         if is_remote and not selective:
             self._lookahead = Lookahead(self._link, dispatcher, self.transitions, self._selection)
         self._opened()
         is_plain = not (self._leases.selective or self._admission)
         if solo and is_plain and self.run.solo == self.me.name:
-            self.solo = Solo(self._link, dispatcher, self.me.name, self.config.lease_ms)
+            self.solo = Solo(self._link, dispatcher, self.me.name, ttl)
             if entry.how == "replay":
                 await self.solo.recall_paces()
         self._start("commit", self._commit_in_time, dispatcher.commit_wakeup, _COMMIT_EVERY)
@@ -275,16 +254,9 @@ class FrontierWorker(ABC):
             self.me.holding = True
             await self.heartbeat()
         schedule, owned = dispatcher.schedule, set(self._leases.owned)
-        holder = self.me.name if self.me.holding else ""
-        group.mended.update(t.row.key for t in group.finished if t.cause == WRONG_GUESS)
-        group.outcomes = [
-            (visit.row, outcome_of(visit, transitions, schedule, holder))
-            for visit in group.finished
-            if not visit.per_process
-            and not (visit.handed_back and visit.in_memory)
-            and visit.cause != WRONG_GUESS
-        ]
-        self._count_visits(group)
+        group.conclude(transitions, schedule, self.me.name if self.me.holding else "")
+        for name, count in group.counts().items():
+            self.stats.inc_value(name, count)
         for prepare in self.before_write:
             prepare(group)
         began = self.clock()
@@ -316,15 +288,6 @@ class FrontierWorker(ABC):
         dispatcher.lease_wakeup.notify()
         self.wake()
 
-    def _count_visits(self, group: Group) -> None:
-        visits = [
-            t for t in group.finished if t.status and not t.handed_back and t.cause != WRONG_GUESS
-        ]
-        counts = Counter(f"stormlike/status/{visit.status}" for visit in visits)
-        counts.update(filter(None, map(stat_for, visits)))
-        for name, count in counts.items():
-            self.stats.inc_value(name, count)
-
     async def _manage_leases(self) -> None:
         if self.solo is not None:
             if self._mark.is_lost:
@@ -334,7 +297,9 @@ class FrontierWorker(ABC):
             self.solo = None
             self._heartbeat_wakeup.notify()
         if self._mark.is_lost:
-            await self._recover()
+            if await self._recovery.step(lambda: self.run):
+                self.seen.clear()
+                self._restart = asyncio.create_task(self._guarded(self._start_over()))
             return
         had_hosts = bool(self._leases.owned)
         await self._leases.step()
@@ -342,46 +307,6 @@ class FrontierWorker(ABC):
             self._quiet = False
         elif (had_hosts or self.me.busy) and not self._dispatcher.is_busy():
             self._heartbeat_wakeup.notify()
-
-    def _note_rollback(self) -> None:
-        logger.warning(rollback.WARNING)
-        self.stats.inc_value("stormlike/store/rollbacks")
-
-    def notice_earlier_rollback(self, folder: Path, entry: Entry) -> None:
-        """Such a store loses no page to a new process, but it has forgotten the last requests."""
-        self._last_beat = rollback.LastBeat(folder)
-        if entry.stood_still and self._last_beat.is_after(entry.run.joined_at - entry.stood_still):
-            self._note_rollback()
-            self._leases.assume_requests_until(self.clock())
-
-    async def _recover(self) -> None:
-        dispatcher, leases = self._dispatcher, self._leases
-        if not self._is_recovering:
-            self._is_recovering = True
-            dispatcher.restarts += 1
-            self._note_rollback()
-        if not rollback.let_go(dispatcher):
-            return
-        await leases.release(list(leases.owned.values()))
-
-        def repair(store: Store) -> bool:
-            self._mark.is_lost = False
-            self._mark.check(store)
-            self._mark.advance(store)
-            store.expire(self.me.name)
-            rollback.restore_run(store, self.run, replays=self._replays)
-            self.seeds.forget_what_is_stored()
-            if has_peers := self._has_had_peers or bool(self._beat_in(store)):
-                rollback.disown_requests(store, self.me.name)
-            return has_peers
-
-        has_peers = await self._link.call(repair)
-        # Another worker may not have noticed yet that it has lost its hosts.
-        leases.assume_requests_until(self.clock() + self.config.lease * has_peers)
-        leases.reconsider()
-        self.seen.clear()
-        self._is_recovering = False
-        self._restart = asyncio.create_task(self._guarded(self._start_over()))
 
     async def _start_over(self) -> None:
         if self.start_again is not None:
@@ -433,8 +358,8 @@ class FrontierWorker(ABC):
             pending = self.config.continuous or store.pending(cutoff, skip)
             if was_idle and not pending and not any(peer.busy for peer in peers):
                 pending = awaited.recover(store, {me.name, *(peer.name for peer in peers)})
-            if self._mark.check(store) and self._mark.advance(store) and self._last_beat:
-                self._last_beat.write(now)
+            if self._mark.check(store) and self._mark.advance(store):
+                self._recovery.note_beat(now)
             return peers, run, pending
 
         peers, run, pending = await self._link.call(beat)
@@ -465,7 +390,7 @@ class FrontierWorker(ABC):
             # What was dropped as a duplicate of a request in that worker's memory may come again.
             self.seen.clear()
         self.peers = peers
-        self._has_had_peers |= bool(peers)
+        self._recovery.has_had_peers |= bool(peers)
         known |= names
         known &= names
         if self.solo is not None and any(peer.started for peer in peers):
@@ -535,7 +460,7 @@ class FrontierWorker(ABC):
         self._report()
 
     async def leave(self) -> None:
-        self._left, self._last_beat = True, None
+        self._left, self._recovery.last_beat = True, None
         self._heartbeat_wakeup.notify()
         await self._loops["beat"]
         with suppress(StormlikeError):  # Its heartbeat then runs out.

@@ -24,7 +24,7 @@ from scrapy_stormlike.core.frontier import joining, records
 from scrapy_stormlike.core.frontier.facade import Frontier
 from scrapy_stormlike.core.frontier.wakeup import Wakeup
 from scrapy_stormlike.core.runtime import Runtime, visit_of
-from scrapy_stormlike.downloadermiddlewares.politeness import Politeness
+from scrapy_stormlike.fetching.politeness import Politeness
 from scrapy_stormlike.fetching.refusals import Postponed
 from scrapy_stormlike.scheduler.carryover import RunStats
 from scrapy_stormlike.scheduler.ending import RunCloser
