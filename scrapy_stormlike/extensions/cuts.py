@@ -66,8 +66,9 @@ class CutRecorder(Component):
     def _requeue(self, store: Store) -> int:
         readers = installed_readers()
         state = [self._limits, *readers]
+        causes = store.summary(store.now()).causes
         # A reader can be there and yet fail to load, which `state` does not show.
-        if store.get_value(_VALUE).data == state and limits.NO_READER not in _causes(store):
+        if store.get_value(_VALUE).data == state and limits.NO_READER not in causes:
             return 0
 
         def may_pass_now(row: UrlRecord) -> bool:
@@ -82,7 +83,3 @@ class CutRecorder(Component):
         count = sum(len(modify(store, some, requeued)) for some in batches(keys))
         store.put_values({_VALUE: state})
         return count
-
-
-def _causes(store: Store) -> dict[str, int]:
-    return store.summary(store.now()).causes

@@ -68,7 +68,7 @@ class IndexPipeline(ChangePipeline):
         self._untracked: WeakKeyDictionary[Response, Harvest] = WeakKeyDictionary()
         self._clock: asyncio.Task[None] | None = None
         crawler.signals.connect(self._item_scraped, signals.item_scraped)
-        crawler.signals.connect(self._engine_stopped, signals.engine_stopped)
+        crawler.signals.connect(self._writer.close, signals.engine_stopped)
 
     async def open_spider(self) -> None:
         try:
@@ -107,14 +107,11 @@ class IndexPipeline(ChangePipeline):
                 self._count("index/lost", lost)
                 logger.error("%d documents were not indexed.", lost)
 
-    async def _engine_stopped(self) -> None:
-        await self._writer.close()
-
     async def _keep_flushing(self) -> None:
         try:
             await self._writer.keep_flushing()
         except StorageError as error:
-            if self._runtime.store is None and self._crawler.engine is not None:
+            if self._runtime.store is None:
                 logger.error("The index cannot be written to: %s", error)
                 self._clock = None
                 await self._crawler.engine.close_spider_async(reason="index_error")

@@ -49,7 +49,6 @@ if TYPE_CHECKING:
     from scrapy.crawler import Crawler
     from twisted.internet.defer import Deferred
 
-logger = logging.getLogger(__name__)
 
 _FIRST_START_REQUEST_WAIT = 1.0
 _STARTS_AT_A_STRETCH = 500

@@ -115,19 +115,21 @@ class ElasticsearchIndex(Index):
                 ) from None
             raise Unavailable(f"{self.label} is not ready.") from None
 
+    def _request(self, method: str, path: str, *more: Any) -> Any:
+        with self._present():
+            return self._client.request(method, f"{self._alias}/{path}", *more)
+
     def _search(self, body: dict[str, Any]) -> Any:
         with self._present():
             return self._client.search(self._alias, {"size": 0, "track_total_hits": False, **body})
 
     def read_format(self) -> Format:
-        with self._present():
-            meta = _meta(self._client.request("GET", f"{self._alias}/_mapping"))
+        meta = _meta(self._request("GET", "_mapping"))
         return Format(meta["stormlike_format"], meta.get("migrated", meta["stormlike_format"]))
 
     def write_format(self, new: Format) -> None:
         meta = {"stormlike_format": new.version, "migrated": new.migrated, "alias": self._alias}
-        with self._present():
-            self._client.request("PUT", f"{self._alias}/_mapping", {"_meta": meta})
+        self._request("PUT", "_mapping", {"_meta": meta})
 
     def time(self) -> int:
         # The answer to a date range gives its bounds, resolved.
@@ -169,16 +171,11 @@ class ElasticsearchIndex(Index):
         # In portions, each well within the timeout.
         params = {"conflicts": "proceed", "refresh": "true"}
         body = {"query": self._query(query), "max_docs": 50_000}
-        with self._present():
-            while self._client.request("POST", f"{self._alias}/_delete_by_query", body, params)[
-                "total"
-            ]:
-                pass
+        while self._request("POST", "_delete_by_query", body, params)["total"]:
+            pass
 
     def refresh(self) -> None:
-        with self._present():
-            shards = self._client.request("POST", f"{self._alias}/_refresh")["_shards"]
-        if shards["failed"]:
+        if self._request("POST", "_refresh")["_shards"]["failed"]:
             raise Unavailable(f"{self.label} could refresh only some of its shards.")
 
     def search(self, queries: Sequence[Query]) -> list[list[Hit]]:

@@ -58,7 +58,7 @@ class Explainer:
             self._settings.setdict(anywhere, "cmdline")
         self._seeds = SeedHosts()
         self._seeds.refresh(store)
-        self._seeds.note(filter(None, map(host_of, _listed(spider, "start_urls"))))
+        self._seeds.update(filter(None, map(host_of, _listed(spider, "start_urls"))))
         self._seeds.folders.update(map(folder_of, _listed(spider, "start_urls")))
         self._section = Section(self._settings, self._seeds)
         self._chain = current_url_filters(settings, ready_made=self._ready_made)
@@ -99,12 +99,11 @@ class Explainer:
 
     def _judge(self, url: str, source_url: str | None) -> str | Rejection:
         source = self._find([source_url]) if source_url else None
-        rejections: list[Rejection] = []
-        self._chain.on_rejection = lambda url, rejection: rejections.append(rejection)
         kept = self._outlinks.keep(
             [Outlink(url)], source_url or self._nearest_seed(url), source.metadata if source else {}
         )
-        return next((link.url for link in kept), None) or rejections[0]
+        with self._outlinks.trial() as rejections:
+            return next((link.url for link in kept), None) or rejections[0]
 
     def _nearest_seed(self, url: str) -> str:
         """Stands in for the page that links to `url`. Its fragment keeps the two apart."""

@@ -89,6 +89,10 @@ class Dispatcher:
             queue = self.queues[name] = HostQueue(name, self.pacer.pace(name))
         return queue
 
+    def clock_offset(self) -> float:
+        """What turns our times into the store's."""
+        return self.schedule.now() / 1000 - self.clock()
+
     def uncommitted(self) -> int:
         return len(self.group.finished) + len(self.writing.finished)
 

@@ -99,9 +99,6 @@ class LeaseManager:
         for queue in self.owned.values():
             _keep_quiet(queue, until)
 
-    def _offset(self) -> float:
-        return self._dispatcher.schedule.now() / 1000 - self._clock()
-
     def wanted(self) -> list[str]:
         """Hosts that we do not hold, although only we can send their requests."""
         queues = self._dispatcher.queues
@@ -165,7 +162,7 @@ class LeaseManager:
 
     def _snapshot(self, queue: HostQueue) -> Lease:
         assert queue.lease is not None
-        lease = with_pace(queue.lease, queue.pace, self._clock(), self._offset())
+        lease = with_pace(queue.lease, queue.pace, self._clock(), self._dispatcher.clock_offset())
         lease.parked |= queue.lease.parked and not queue.proven
         if queue.lease.state.get("capped"):
             lease.state["capped"] = True
@@ -287,7 +284,7 @@ class LeaseManager:
         queue.caught_up = queue.proven = queue.found_work = False
         queue.pace.parked = False
         gained = self._store_clock.gained_since(lease.state) / 1000
-        offset = self._offset() - gained
+        offset = self._dispatcher.clock_offset() - gained
         queue.pace.restore(lease.state, offset, now, blind=lease.taken_over)
         if gained and (wait := lease.not_before / 1000 - offset - now) > 0:
             queue.pace.pause(wait, now, lease.state.get("paused", ""), park=lease.parked)

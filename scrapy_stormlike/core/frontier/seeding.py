@@ -68,15 +68,14 @@ def seed_row(seed: Outlink, queue: str, transitions: Transitions, schedule: Sche
     return transitions.discovered(row, seed.metadata, schedule)
 
 
-class SeedHosts:
+class SeedHosts(Sites):
     """A copy of the hosts and origins that were seeded. It only grows.
 
     The seeds' secrets are stored with them, so that every process can keep them out of its output.
     """
 
     def __init__(self) -> None:
-        self.hosts: set[str] = set()
-        self.domains: set[str] = set()
+        super().__init__()
         self.folders = Folders()
         self.origins: set[str] = set()
         """Where a private address may be reached."""
@@ -100,11 +99,6 @@ class SeedHosts:
         _learn(_secrets_of(url, {}))
         if SECRETS:
             SECRETS.share(url, secrets.site_of(url))
-
-    def note(self, hosts: Iterable[str]) -> None:
-        for host in hosts:
-            self.hosts.add(host)
-            self.domains.add(domain_of(host, private=True))
 
     def refresh(self, store: Store) -> None:
         values = store.get_values([_SCOPE_VERSION, SALT])
@@ -151,7 +145,7 @@ class SeedHosts:
         self._stored, self._stored_folders, self._stored_secrets = set(), set(), set()
 
     def _note_origins(self, origins: Collection[str]) -> None:
-        self.note(map(host_of, origins))
+        self.update(map(host_of, origins))
         for origin in origins:
             self.origins.update(opened_by(origin))
 

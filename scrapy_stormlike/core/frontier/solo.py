@@ -71,13 +71,10 @@ class Solo:
         if self._asked_at is None:
             self._asked_at = self._dispatcher.clock()
 
-    def _offset(self) -> float:
-        return self._dispatcher.schedule.now() / 1000 - self._dispatcher.clock()
-
     async def recall_paces(self) -> None:
         """Take up the pauses and delays that hosts asked of the last process."""
         hosts = await self._link.call(lambda store: store.top_hosts(_MOST_PACES_RECALLED))
-        now, offset = self._dispatcher.clock(), self._offset()
+        now, offset = self._dispatcher.clock(), self._dispatcher.clock_offset()
         for host in filter(lambda host: host.state, hosts):
             pace = self._dispatcher.pacer.pace(host.name)
             pace.restore(host.state, offset, now, blind=True)
@@ -120,7 +117,11 @@ class Solo:
             await self._link.call(lambda store: store.renew(leases, ttl=self._ttl))
 
     def _snapshots(self, names: list[str]) -> list[Lease]:
-        now, offset, paces = self._dispatcher.clock(), self._offset(), self._dispatcher.pacer.paces
+        now, offset, paces = (
+            self._dispatcher.clock(),
+            self._dispatcher.clock_offset(),
+            self._dispatcher.pacer.paces,
+        )
         for name in names:
             if name in self._leases and name in paces:
                 self._leases[name] = with_pace(self._leases[name], paces[name], now, offset)
