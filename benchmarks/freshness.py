@@ -19,7 +19,7 @@ from typing import Any
 from scrapy_stormlike.core.policy.positions import QueuePositions
 from scrapy_stormlike.core.policy.transitions import Schedule, Transitions, opening_state
 from scrapy_stormlike.model import Status, UrlRecord, Visit
-from scrapy_stormlike.sinks.indexers.changes import Harvest, judge
+from scrapy_stormlike.sinks.indexers.changes import PageOutput, judge
 from scrapy_stormlike.sinks.indexers.mapping import FieldMapping
 
 HOUR = 3_600_000
@@ -72,9 +72,9 @@ def follow(page: Page, settings: dict[str, Any], start: int, end: int) -> Result
     while now < end:
         version = bisect_right(page.changes, now)
         visit = Visit(row.url, *opening_state(row), row, status=Status.FETCHED, http_status=200)
-        harvest = Harvest(row.url, row.key)
-        harvest.add(mapping.page(row.url, f"version {version}", {}, {}))
-        judge(visit, harvest, mapping.layout)
+        output = PageOutput(row.url, row.key)
+        output.add(mapping.page(row.url, f"version {version}", {}, {}))
+        judge(visit, output, mapping.layout)
         row = transitions.concluded(visit, schedule)
         assert row.due is not None
         current_for = min(row.due, page.changes[version], end) - max(now, start)

@@ -16,7 +16,7 @@ from scrapy_stormlike.addon import configure
 from scrapy_stormlike.addon.wiring import set_by_user
 from scrapy_stormlike.commands.context import Context
 from scrapy_stormlike.commands.replaying import ReplaySpider, offline
-from scrapy_stormlike.core.frontier.link import StoreLink
+from scrapy_stormlike.core.frontier.connection import StoreConnection
 from scrapy_stormlike.errors import ConfigError, StormlikeError
 from scrapy_stormlike.settings.indexing import INDEX_URL
 from scrapy_stormlike.sinks.warc.reading import Catalog, Entry
@@ -85,7 +85,7 @@ def _replay(context: Context, settings: Settings, entries: list[Entry]) -> Count
     counts: Counter[str] = Counter()
     process = AsyncCrawlerProcess(settings)
     crawler = process.create_crawler(ReplaySpider)
-    store = StoreLink(context.read_store)
+    store = StoreConnection(context.read_store)
     task = process.crawl(crawler, entries=entries, store=store, counts=counts)
     process.start()
     if task.done() and not task.cancelled() and (error := task.exception()) is not None:

@@ -19,7 +19,7 @@ from scrapy.settings import BaseSettings, Settings
 from twisted.python.failure import Failure
 
 from scrapy_stormlike.core.component import Component
-from scrapy_stormlike.core.frontier.link import StoreLink
+from scrapy_stormlike.core.frontier.connection import StoreConnection
 from scrapy_stormlike.core.frontier.seeding import recall_secrets
 from scrapy_stormlike.core.runtime import METADATA_KEY, Runtime
 from scrapy_stormlike.document import Document, parse_response
@@ -98,7 +98,7 @@ class ReplaySpider(StormSpider):
     name = "replay"
 
     entries: list[Entry]
-    store: StoreLink
+    store: StoreConnection
     """It is only read."""
     counts: Counter[str]
 

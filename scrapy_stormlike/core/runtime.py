@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from scrapy.crawler import Crawler
     from scrapy.http import Response
 
+    from scrapy_stormlike.core.frontier.connection import StoreConnection
     from scrapy_stormlike.core.frontier.facade import Frontier
-    from scrapy_stormlike.core.frontier.link import StoreLink
     from scrapy_stormlike.core.sink import Sink
 
 METADATA_KEY = "stormlike_metadata"
@@ -75,9 +75,9 @@ class Runtime:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
         self._shared: dict[Callable[[Crawler], Any], Any] = {}
-        self.store: StoreLink | None = None
+        self.store: StoreConnection | None = None
         """Set by our scheduler before pipelines open, and usable until `spider_closed` is over."""
-        self.crawl_store: StoreLink | None = None
+        self.crawl_store: StoreConnection | None = None
         """What outlasts a run. Only in batch mode does it differ from `store`."""
         self.run: RunInfo | None = None
         """Set together with `store`."""
@@ -96,7 +96,7 @@ class Runtime:
         """Called when the engine is through with a request, even one that is to be retried."""
         self.flushers: list[Callable[[], Any]] = []
         """Plain or async, and treated as `Sink.flush` is."""
-        self.holders: list[str] = []
+        self.buffering: list[str] = []
         """Names the sinks that may hold items back until they close, where a kill loses them.
         While there is one, this worker's pages are final only once it has closed."""
         self.sinks: list[Sink] = []

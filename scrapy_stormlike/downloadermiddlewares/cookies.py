@@ -149,11 +149,11 @@ class CookiesMiddleware(scrapy_cookies.CookiesMiddleware):
             self._forget_oldest()
 
     async def _exchange(self, sites: Collection[_Site]) -> None:
-        link = Runtime.of(self.crawler).store
-        assert link is not None
+        conn = Runtime.of(self.crawler).store
+        assert conn is not None
         started = time.monotonic()
         changes = {site.name: Changes(site.stored, self._held(site)) for site in sites}
-        merged, in_use = await link.call(lambda store: exchange(store, changes))
+        merged, in_use = await conn.call(lambda store: exchange(store, changes))
         self._none_stored_at = -math.inf if in_use else started
         for site in sites:
             held = self._held(site)

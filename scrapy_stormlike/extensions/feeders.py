@@ -26,7 +26,7 @@ from scrapy_stormlike.utils.urls import redact
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
 
-    from scrapy_stormlike.core.frontier.commits import Group
+    from scrapy_stormlike.core.frontier.commits import CommitGroup
     from scrapy_stormlike.core.frontier.facade import Frontier
     from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 
@@ -41,7 +41,7 @@ _REMINDER = 30.0
 class _Receipt:
     """What has to happen before an entry may leave Redis."""
 
-    commits: list[Group]
+    commits: list[CommitGroup]
     unstorable: list[ScheduledVisit]
     """Its requests that live only in memory, and so must be fetched first."""
     failed: bool = False

@@ -74,7 +74,7 @@ class FeedGuard(Sink):
                 self._feeds[uri] = feed
             if holds:
                 manager.held.add(uri)
-                runtime.holders.append(f"the feed {redact(uri)}")
+                runtime.buffering.append(f"the feed {redact(uri)}")
         # Scrapy only logs a failed write, after which the page would count as done.
         crawler.signals.disconnect(exporter.item_scraped, signals.item_scraped)
         crawler.signals.connect(self._export, signals.item_scraped)
@@ -148,17 +148,17 @@ class FeedGuard(Sink):
         return uri
 
     def _writer(self, batch: Batch) -> Writer:
-        run, worker, holders = self._run, self._manager.worker, self._runtime.holders
+        run, worker, buffering = self._run, self._manager.worker, self._runtime.buffering
         if batch.feed.is_direct:
             return DirectWriter(
                 batch,
                 worker,
-                holders,
+                buffering,
                 self._manager.registry,
                 may_replay=run.may_replay or run.replays,
                 shares_header=run.mode == "incremental",
             )
-        return (OpaqueWriter if batch.feed.is_opaque else SpoolWriter)(batch, worker, holders)
+        return (OpaqueWriter if batch.feed.is_opaque else SpoolWriter)(batch, worker, buffering)
 
     def _tail(self, slot: FeedSlot) -> list[bytes]:
         """What the exporter will write last, which another process may have to write for it."""

@@ -72,14 +72,14 @@ class Metrics(Component):
 
     async def _record(self) -> None:
         """What cannot be stored now is part of the next sample."""
-        link = self._runtime.store
-        assert link is not None
-        while (latest := self._unrecorded) is not None and link.failing_since is None:
+        conn = self._runtime.store
+        assert conn is not None
+        while (latest := self._unrecorded) is not None and conn.failing_since is None:
             self._unrecorded = None
             sample = history.Sample.between(self._runtime.worker, self._recorded, latest)
             sample.problem = self._monitor.problem
             try:
-                if await link.attempt(partial(history.record, sample=sample)):
+                if await conn.attempt(partial(history.record, sample=sample)):
                     self._recorded = latest
             except StormlikeError as error:
                 logger.debug("The dashboard's history is not stored this time: %s", error)

@@ -165,8 +165,8 @@ class Monitor(Sink):
             self._success = time.monotonic()
 
     async def _take_census(self) -> None:
-        link, frontier = self._runtime.store, self._runtime.frontier
-        if link is None or frontier is None or link.failing_since is not None:
+        conn, frontier = self._runtime.store, self._runtime.frontier
+        if conn is None or frontier is None or conn.failing_since is not None:
             return
         offset = frontier.now() / 1000 - time.monotonic()
         ours = None if self._success is None else round((self._success + offset) * 1000)
@@ -177,7 +177,7 @@ class Monitor(Sink):
             return census, latest, time.monotonic() - began
 
         try:
-            census, latest, took = await link.attempt(take)
+            census, latest, took = await conn.attempt(take)
         except StormlikeError as error:
             logger.debug("The crawl's counts are skipped this time: %s", error)
             return
@@ -225,13 +225,13 @@ class Monitor(Sink):
         return bool(value("scheduler/enqueued", 0) > value("scheduler/dequeued", 0))
 
     def _write_problem(self, now: float) -> str | None:
-        link, frontier = self._runtime.store, self._runtime.frontier
-        if link is None or frontier is None:
+        conn, frontier = self._runtime.store, self._runtime.frontier
+        if conn is None or frontier is None:
             return None
         if frontier.failed:
             return "The crawl is stopping on an error. See its log."
-        if link.failing_since is not None:
-            return f"The status store has been unavailable for {now - link.failing_since:.0f} s."
+        if conn.failing_since is not None:
+            return f"The status store has been unavailable for {now - conn.failing_since:.0f} s."
         held = now - (frontier.committing_since or now)
         if held > min(self._timeout, _LONGEST_COMMIT):
             return f"The status store, index or another sink has taken no write for {held:.0f} s."

@@ -20,7 +20,7 @@ from scrapy_stormlike.model import Metadata, Status, Visit, to_metadata
 from scrapy_stormlike.pipelines.noindex import NoIndex
 from scrapy_stormlike.settings.recrawl import ADAPTIVE
 from scrapy_stormlike.signals import page_changed
-from scrapy_stormlike.sinks.indexers.changes import Harvest, judge
+from scrapy_stormlike.sinks.indexers.changes import PageOutput, judge
 from scrapy_stormlike.sinks.indexers.mapping import Draft, FieldMapping
 from scrapy_stormlike.utils.urls import redact, url_key
 
@@ -47,8 +47,8 @@ class ChangePipeline(Component, Sink):
         self._runtime = Runtime.of(crawler)
         self._mapping = FieldMapping(crawler.settings)
         self._needed = ADAPTIVE(crawler.settings)
-        self._growing: dict[Visit, Harvest] = {}
-        self._judged: dict[Visit, Harvest] = {}
+        self._growing: dict[Visit, PageOutput] = {}
+        self._judged: dict[Visit, PageOutput] = {}
         self._runtime.add_sink(self)
         crawler.signals.connect(self._item_missed, signals.item_dropped)
         crawler.signals.connect(self._item_missed, signals.item_error)
@@ -58,23 +58,23 @@ class ChangePipeline(Component, Sink):
         if visit is not None and visit.failing_cut:
             return item  # What came of a part of the page must not replace what came of all of it.
         if visit is not None and (self._needed or self._has_listeners()):
-            harvest = self._harvest(visit)
-            harvest.add(self._draft(item, visit.url, visit.metadata))
+            output = self._output_of(visit)
+            output.add(self._draft(item, visit.url, visit.metadata))
             if self._has_listeners():
-                harvest.items.append(item)
-            if len(harvest.drafts) > MAX_ITEMS:
-                self._spill(harvest)
+                output.items.append(item)
+            if len(output.drafts) > MAX_ITEMS:
+                self._spill(output)
         return item
 
     def _has_listeners(self) -> bool:
         return bool(dispatcher.getReceivers(self._crawler, page_changed))
 
-    def _harvest(self, visit: Visit) -> Harvest:
-        if (harvest := self._growing.get(visit)) is None:
+    def _output_of(self, visit: Visit) -> PageOutput:
+        if (output := self._growing.get(visit)) is None:
             assert isinstance(visit, ScheduledVisit)
             page = url_key(visit.url) if visit.per_process else visit.row.key
-            harvest = self._growing[visit] = Harvest(visit.url, page)
-        return harvest
+            output = self._growing[visit] = PageOutput(visit.url, page)
+        return output
 
     def _draft(self, item: Any, url: str | None, metadata: Metadata) -> Draft:
         if not isinstance(item, Document):
@@ -90,56 +90,56 @@ class ChangePipeline(Component, Sink):
             metadata["lang"] = [lang]
         return self._mapping.page(url, text or "", metadata, _as_dict(extra))
 
-    def _spill(self, harvest: Harvest) -> None:
-        harvest.drafts, harvest.items, harvest.partial, harvest.spilled = {}, [], True, True
+    def _spill(self, output: PageOutput) -> None:
+        output.drafts, output.items, output.partial, output.spilled = {}, [], True, True
 
     def _item_missed(self, exception: Exception | None = None) -> None:
         if isinstance(exception, NoIndex):
             return
         visit = open_visit()
         if visit is not None and (self._needed or self._has_listeners()):
-            self._harvest(visit).partial = True
+            self._output_of(visit).partial = True
 
     def write(self, visit: Visit) -> None:
         if visit in self._growing or self._needed or self._has_listeners():
-            harvest = self._judged[visit] = self._harvest(visit)
+            output = self._judged[visit] = self._output_of(visit)
             del self._growing[visit]
-            if harvest.spilled:
+            if output.spilled:
                 logger.warning(
                     "%s gave more than %d items, so their changes and removal are not tracked.",
                     redact(visit.url),
                     MAX_ITEMS,
                 )
-                self._spill(harvest)
+                self._spill(output)
                 if visit.status is Status.FETCHED:
                     message = f"it gave more than {MAX_ITEMS:,} items, which cannot be tracked"
                     visit.fail(limits.ITEMS, message, recheck=True)
-            judge(visit, harvest, self._mapping.layout)
-            self._count("skipped/empty page in place of a full one", harvest.doubted)
-            self._accept(visit, harvest)
+            judge(visit, output, self._mapping.layout)
+            self._count("skipped/empty page in place of a full one", output.doubted)
+            self._accept(visit, output)
 
-    def _accept(self, visit: Visit, harvest: Harvest) -> None:
+    def _accept(self, visit: Visit, output: PageOutput) -> None:
         """Start to act on a verdict."""
 
-    async def _confirm(self, judged: Mapping[Visit, Harvest]) -> None:
+    async def _confirm(self, judged: Mapping[Visit, PageOutput]) -> None:
         """Finish acting on verdicts. After an error, it is called with them again."""
 
     async def flush(self) -> None:
         judged = dict(self._judged)
         await self._confirm(judged)
-        for visit, harvest in judged.items():
+        for visit, output in judged.items():
             del self._judged[visit]
-            if harvest.change and self._has_listeners():
+            if output.change and self._has_listeners():
                 await self._crawler.signals.send_catch_log_async(
                     page_changed,
                     url=visit.url,
-                    change=harvest.change,
-                    items=harvest.items,
+                    change=output.change,
+                    items=output.items,
                     metadata=visit.metadata,
                     spider=self._crawler.spider,
                 )
-            if harvest.change:
-                self._count(f"pages/{harvest.change}")
+            if output.change:
+                self._count(f"pages/{output.change}")
             elif visit.changed is False:
                 self._count("pages/unchanged")
 

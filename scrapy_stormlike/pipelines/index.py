@@ -25,7 +25,7 @@ from scrapy_stormlike.settings.crawl import CONF
 from scrapy_stormlike.settings.indexing import INDEX_URL
 from scrapy_stormlike.sinks.indexers.base import Ref
 from scrapy_stormlike.sinks.indexers.brake import Brake, Loss, braked_hosts
-from scrapy_stormlike.sinks.indexers.changes import VALIDATORS, Harvest, unjudge
+from scrapy_stormlike.sinks.indexers.changes import VALIDATORS, PageOutput, unjudge
 from scrapy_stormlike.sinks.indexers.claims import Claim
 from scrapy_stormlike.sinks.indexers.mapping import Draft
 from scrapy_stormlike.sinks.indexers.receipts import Receipt
@@ -65,7 +65,7 @@ class IndexPipeline(ChangePipeline):
         self._well: set[str] = set()
         """Hosts that have given a good page, and have not lost a seed since."""
         self._updates: dict[Visit, _Update] = {}
-        self._untracked: WeakKeyDictionary[Response, Harvest] = WeakKeyDictionary()
+        self._untracked: WeakKeyDictionary[Response, PageOutput] = WeakKeyDictionary()
         self._clock: asyncio.Task[None] | None = None
         crawler.signals.connect(self._item_scraped, signals.item_scraped)
         crawler.signals.connect(self._writer.close, signals.engine_stopped)
@@ -123,15 +123,15 @@ class IndexPipeline(ChangePipeline):
         if isinstance(response, Response) and (request := response.request) is not None:
             if visit_of(request).failing_cut:
                 return
-            if (harvest := self._untracked.get(response)) is None:
+            if (output := self._untracked.get(response)) is None:
                 page = url_key(response.url)
                 if request.method != "GET":
                     page = self._crawler.request_fingerprinter.fingerprint(request).hex()
-                harvest = self._untracked[response] = Harvest(response.url, page)
-            harvest.add(draft := self._draft(item, response.url, visit_of(request).metadata))
-            self._write([draft], harvest.page, Receipt())
-            if len(harvest.drafts) > MAX_ITEMS:
-                harvest.drafts.clear()
+                output = self._untracked[response] = PageOutput(response.url, page)
+            output.add(draft := self._draft(item, response.url, visit_of(request).metadata))
+            self._write([draft], output.page, Receipt())
+            if len(output.drafts) > MAX_ITEMS:
+                output.drafts.clear()
         else:
             draft = self._draft(item, None, {})
             draft.ref = draft.ref._replace(key=draft.ref.key or draft.digest)
@@ -151,34 +151,34 @@ class IndexPipeline(ChangePipeline):
         self._count("index/filtered", len(drafts) - len(claims))
         return claims
 
-    def _spill(self, harvest: Harvest) -> None:
-        self._write(harvest.drafts.values(), harvest.page, Receipt())
-        super()._spill(harvest)
+    def _spill(self, output: PageOutput) -> None:
+        self._write(output.drafts.values(), output.page, Receipt())
+        super()._spill(output)
 
-    def _accept(self, visit: Visit, harvest: Harvest) -> None:
+    def _accept(self, visit: Visit, output: PageOutput) -> None:
         assert visit.row is not None
-        if visit.http_status == 304 or any(d.wanted for d in harvest.drafts.values()):
+        if visit.http_status == 304 or any(d.wanted for d in output.drafts.values()):
             self._well.add(visit.row.host)
-        elif harvest.gone and visit.private.get("seed"):
+        elif output.gone and visit.private.get("seed"):
             self._well.discard(visit.row.host)
-        if not (harvest.drafts or harvest.complete):
+        if not (output.drafts or output.complete):
             return
         receipt = Receipt.read(visit.url, visit.private)
-        claims = self._write(harvest.drafts.values(), harvest.page, receipt)
+        claims = self._write(output.drafts.values(), output.page, receipt)
         current = {claim.ref for claim in claims}
-        stale = [ref for ref in receipt.documents if ref not in current and harvest.complete]
+        stale = [ref for ref in receipt.documents if ref not in current and output.complete]
         # A document that is replaced is no loss, unless by a mere pointer to another page's.
-        gained = sum(not harvest.drafts[ref].alias for ref in current - receipt.documents.keys())
+        gained = sum(not output.drafts[ref].alias for ref in current - receipt.documents.keys())
         lost = max(len(stale) - gained, 0)
         loss = Loss(lost, lost / max(len(receipt.documents), 1))
-        excluded = harvest.complete and not claims and (harvest.gone or bool(harvest.drafts))
+        excluded = output.complete and not claims and (output.gone or bool(output.drafts))
         unsure = excluded and not receipt.layout and not receipt.documents
-        receipt.layout = self._mapping.layout if harvest.complete else ""
+        receipt.layout = self._mapping.layout if output.complete else ""
         settled = current.union(stale)
         receipt.held = [ref for ref in receipt.held if ref not in settled]
         self._updates[visit] = _Update(receipt, claims, stale, loss, unsure)
 
-    async def _confirm(self, judged: Mapping[Visit, Harvest]) -> None:
+    async def _confirm(self, judged: Mapping[Visit, PageOutput]) -> None:
         await self._writer.flush()
         updates = {visit: self._updates[visit] for visit in judged if visit in self._updates}
         await self._refetch({p for u in updates.values() for c in u.claims for p in c.displaced})
@@ -226,7 +226,7 @@ class IndexPipeline(ChangePipeline):
                 update.receipt.documents[ref] = ""
                 update.stale, update.loss = [ref], Loss(1, 1.0)
 
-    def _note_writes(self, visit: Visit, harvest: Harvest, update: _Update) -> None:
+    def _note_writes(self, visit: Visit, output: PageOutput, update: _Update) -> None:
         for claim in update.claims:
             if (old := claim.moved_from) is not None:
                 claim.moved_from = None
@@ -239,7 +239,7 @@ class IndexPipeline(ChangePipeline):
                 update.receipt.documents[claim.ref] = claim.digest
             else:
                 visit.fail("refused by the index", claim.refusal, source="indexer", recheck=True)
-                unjudge(visit, harvest)
+                unjudge(visit, output)
                 update.receipt.layout, update.stale = "", []
 
     def _withdraw(self, page: str, update: _Update) -> None:

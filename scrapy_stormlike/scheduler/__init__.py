@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Any, Self
 
@@ -28,8 +27,8 @@ from scrapy_stormlike._internals.engine import (
 from scrapy_stormlike._internals.media import watch_files
 from scrapy_stormlike._internals.startup import exit_with_failure, explaining_failure
 from scrapy_stormlike._internals.watchdog import watch_hooks
+from scrapy_stormlike.core.frontier.connection import StoreConnection
 from scrapy_stormlike.core.frontier.facade import Frontier
-from scrapy_stormlike.core.frontier.link import StoreLink
 from scrapy_stormlike.core.frontier.report import stats_of_run
 from scrapy_stormlike.core.runtime import Runtime, current_visit
 from scrapy_stormlike.errors import ConfigError, StorageError, StormlikeError
@@ -101,7 +100,7 @@ class Scheduler(BaseScheduler):
         crawler.signals.connect(opening.close, signals.engine_stopped)
         try:
             with explaining_failure():
-                self._find_holders()
+                self._find_buffering_sinks()
                 self._watch_files()
                 await opening.open(self._build_frontier)
                 await self._take_part(spider)
@@ -122,7 +121,7 @@ class Scheduler(BaseScheduler):
         self._stats.set_value("stormlike/not_due", not_due)
         reports.skipped(opening.crawl, self.frontier.run, self._stats)
 
-    def _find_holders(self) -> None:
+    def _find_buffering_sinks(self) -> None:
         pipelines = self._crawler.engine.scraper.itemproc.middlewares
         for component in pipelines_and_extensions(self._crawler):
             kind = type(component)
@@ -132,7 +131,7 @@ class Scheduler(BaseScheduler):
             elif component in pipelines and not is_ours and self._acts_on_closing(component):
                 if CONTINUOUS(self._crawler.settings):
                     raise ConfigError(_HOLDS_ITEMS.format(name=kind.__qualname__))
-                self._runtime.holders.append(kind.__qualname__)
+                self._runtime.buffering.append(kind.__qualname__)
 
     def _acts_on_closing(self, pipeline: object) -> bool:
         is_connected = listens(self._crawler, pipeline, signals.spider_closed)
@@ -144,14 +143,14 @@ class Scheduler(BaseScheduler):
             if isinstance(pipeline, MediaPipeline):
                 watch_files(pipeline, GivenUp, lambda: leave_undone(current_visit.get()))
 
-    def _build_frontier(self, link: StoreLink) -> Frontier:
+    def _build_frontier(self, conn: StoreConnection) -> Frontier:
         return Frontier(
             self._crawler.settings,
-            link,
+            conn,
             self._politeness.pacer,
             self._stats,
             sinks=self._runtime.flushers,
-            holders=self._runtime.holders,
+            buffering=self._runtime.buffering,
             wake=self._wake,
             abort=self._abort,
         )
@@ -167,12 +166,12 @@ class Scheduler(BaseScheduler):
         run_stats = RunStats(crawler, frontier)
         self._ending = RunCloser(crawler, spider, opening, run_stats)
         crawler.signals.connect(self._ending.summarize, signals.engine_stopped)
-        await opening.link.call(self._state.read)
-        await opening.link.call(self._start_items.read)
+        await opening.conn.call(self._state.read)
+        await opening.conn.call(self._start_items.read)
         if opening.entry.how == "continue":
-            run_stats.carry_on(await opening.link.call(stats_of_run))
+            run_stats.carry_on(await opening.conn.call(stats_of_run))
         self._state.restore()
-        await ensure_awaitable(self._tracker.intake.dupefilter.open())
+        await ensure_awaitable(self._tracker.enqueuer.dupefilter.open())
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self._tasks.add(task := asyncio.create_task(work))
@@ -220,7 +219,7 @@ class Scheduler(BaseScheduler):
         self._end_start()
 
     def _end_start(self) -> None:
-        self._tracker.intake.sort_loose_children()
+        self._tracker.enqueuer.sort_loose_children()
         if self._tracker.attributes is not None:
             self._tracker.attributes.started.set()
         self.frontier.end_start()
@@ -241,7 +240,7 @@ class Scheduler(BaseScheduler):
     async def _close_when_patience_runs_out(self) -> None:
         tracker = self._tracker
         patience = PauseTimeout(
-            self._crawler, self.frontier, self._opening.link, lambda: tracker.progress
+            self._crawler, self.frontier, self._opening.conn, lambda: tracker.progress
         )
         try:
             await patience.run_out()
@@ -355,4 +354,4 @@ class Scheduler(BaseScheduler):
         await self.frontier.release()
         until = self.frontier.skipped_until
         reports.skipped(self._runtime.crawl, self.frontier.run, self._stats, until)
-        await ensure_awaitable(self._tracker.intake.dupefilter.close(reason))
+        await ensure_awaitable(self._tracker.enqueuer.dupefilter.close(reason))

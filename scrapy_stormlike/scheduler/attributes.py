@@ -16,8 +16,8 @@ from typing import Any
 from scrapy import Request, Spider, signals
 
 from scrapy_stormlike._internals.engine import listens
+from scrapy_stormlike.core.frontier.connection import StoreConnection
 from scrapy_stormlike.core.frontier.facade import Frontier
-from scrapy_stormlike.core.frontier.link import StoreLink
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.core.frontier.records import OF_THE_RUN
 from scrapy_stormlike.core.policy.metadata import depth_of
@@ -50,13 +50,13 @@ class SpiderAttributes:
         self,
         spider: Spider,
         frontier: Frontier,
-        link: StoreLink,
-        holders: list[str],
+        conn: StoreConnection,
+        buffering: list[str],
         send: Callable[[Request, ScheduledVisit | None, bool], None],
     ) -> None:
         """`send` queues a request of this process alone, with its parent and whether it is mute."""
-        self._spider, self._frontier, self._link = spider, frontier, link
-        self._holders, self._send = holders, send
+        self._spider, self._frontier, self._conn = spider, frontier, conn
+        self._buffering, self._send = buffering, send
         self._inherited = {
             name: value
             for cls in reversed(type(spider).__mro__[:-1])
@@ -114,8 +114,8 @@ class SpiderAttributes:
         return is_connected or hasattr(spider, "closed")
 
     def _hold(self, name: str) -> None:
-        if name not in self._holders:
-            self._holders.append(name)
+        if name not in self._buffering:
+            self._buffering.append(name)
 
     def _read(self, store: Store) -> tuple[dict[str, list[str]], set[str]]:
         latest = store.get_value(_LATEST).data
@@ -130,7 +130,7 @@ class SpiderAttributes:
         return ways, {way[-1] for key, way in ways.items() if key not in done}
 
     async def _catch_up(self) -> None:
-        ways, unfinished = await self._link.call(self._read)
+        ways, unfinished = await self._conn.call(self._read)
         if not ways:
             return
         self._known.update(ways)

@@ -12,7 +12,7 @@ from scrapy import Spider
 from scrapy.crawler import Crawler
 
 from scrapy_stormlike._internals.items import send_item
-from scrapy_stormlike.core.frontier.commits import Group
+from scrapy_stormlike.core.frontier.commits import CommitGroup
 from scrapy_stormlike.core.frontier.facade import Frontier
 from scrapy_stormlike.core.frontier.records import OF_THE_RUN
 from scrapy_stormlike.core.frontier.report import STATS, stats_of_run
@@ -69,7 +69,7 @@ class SpiderState:
 
     def __init__(self, crawler: Crawler, spider: Spider, frontier: Frontier) -> None:
         self._spider: Any = spider
-        self._holders = Runtime.of(crawler).holders
+        self._buffering = Runtime.of(crawler).buffering
         self._codec = Codec([type(spider).__module__.partition(".")[0]])
         # An incremental crawl is one long job.
         self._name = f"{OF_THE_RUN}state" if frontier.run.batch else "state"
@@ -89,7 +89,7 @@ class SpiderState:
         if self._to_restore is not None:
             self._spider.state = self._to_restore
 
-    def _save(self, group: Group) -> None:
+    def _save(self, group: CommitGroup) -> None:
         # Without `JOBDIR`, a spider may use the name for something else, or not at all.
         if not (
             isinstance(state := getattr(self._spider, "state", None), dict) and self._is_storable
@@ -102,7 +102,7 @@ class SpiderState:
         except Unstorable as reason:
             # Only Scrapy can keep it, and only on closing. So it is like items that are held back.
             self._is_storable, group.values[self._name] = False, []
-            self._holders.append("spider.state")
+            self._buffering.append("spider.state")
             logger.info("spider.state is not stored with each page, as it holds %s.", reason)
             return
         if text != self._stored:
@@ -115,7 +115,7 @@ class StartItems:
     def __init__(self, crawler: Crawler, frontier: Frontier) -> None:
         self._crawler, self._frontier = crawler, frontier
         self._exported: Counter[str] = Counter()
-        self._last_group: Group | None = None
+        self._last_group: CommitGroup | None = None
         self._groups = 0
         self.under_way: set[asyncio.Task[None]] = set()
 

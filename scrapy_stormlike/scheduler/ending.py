@@ -48,7 +48,7 @@ class RunCloser:
     ) -> None:
         self._stats, self._run_stats, self._runtime = crawler.stats, stats, Runtime.of(crawler)
         self._settings, self._spider, self._opening = crawler.settings, spider, opening
-        self._frontier, self._link = opening.frontier, opening.link
+        self._frontier, self._conn = opening.frontier, opening.conn
         self.was_idle = False
         """The spider closed because no work was left."""
         self._report: Report | None = None
@@ -76,7 +76,7 @@ class RunCloser:
         self._stats.set_value("stormlike/outcome", self._report.outcome)
         if self._has_ended:
             try:
-                await self._opening.crawl_link.call(self._sweep)
+                await self._opening.crawl_conn.call(self._sweep)
             except StormlikeError as error:
                 logger.info("What earlier runs stored is removed next time: %s", error)
 
@@ -88,19 +88,19 @@ class RunCloser:
         if not frontier.failed:
             me.holding, me.closed = False, True
         self._is_last = not await self._working_peers()
-        left, is_pending = await self._link.call(partial(self._left, reason))
+        left, is_pending = await self._conn.call(partial(self._left, reason))
         for cause, count in left.items():
             self._stats.inc_value(f"stormlike/undone/{cause}", count)
         outcome = self._outcome(reason, is_pending)
-        ends = self._ends(outcome, is_pending, bool(left)) and await self._link.call(
+        ends = self._ends(outcome, is_pending, bool(left)) and await self._conn.call(
             self._claim_end
         )
         if ends:
             for sink in self._runtime.sinks:
                 await sink.finish(outcome == "complete")
             if not frontier.run.batch:
-                await self._link.call(partial(self._tidy, outcome))
-        stats = await self._link.call(self._run_stats.of_all_workers)
+                await self._conn.call(partial(self._tidy, outcome))
+        stats = await self._conn.call(self._run_stats.of_all_workers)
         self._report = report = Report.of(outcome, reason, stats)
 
         def note(run: Run) -> Run | None:
@@ -112,15 +112,15 @@ class RunCloser:
             ended = frontier.now() if ends else None
             return replace(run, solo=solo, ended=ended, report=asdict(report))
 
-        run = await self._link.call(lambda store: records.change_run(store, note))
+        run = await self._conn.call(lambda store: records.change_run(store, note))
         self._has_ended = bool(run and run.ended)
         if run and run.ended and (batch := self._opening.batch):
-            await self._opening.crawl_link.call(lambda store: runs.note_end(store, batch.id, run))
+            await self._opening.crawl_conn.call(lambda store: runs.note_end(store, batch.id, run))
 
     async def _working_peers(self) -> list[Worker]:
         """Those that will close after us. One that seems to live must show that it does."""
         frontier = self._frontier
-        since = await self._link.call(lambda store: store.now())
+        since = await self._conn.call(lambda store: store.now())
         while True:
             peers = [
                 peer for peer in await frontier.heartbeat() if peer.started and not peer.closed
@@ -223,10 +223,10 @@ class RunCloser:
         if opening.batch is not None:
             size = self._frontier.me.visits + self._stats.get_value("item_scraped_count", 0)
             most_rows = max(_FEWEST_ROWS_SWEPT, 3 * size)
-            sweeper = runs.Sweeper(opening.open_part, most_rows)
-            sweeper.sweep_own(store, opening.crawl, opening.batch.number)
+            pruner = runs.RunPruner(opening.open_part, most_rows)
+            pruner.prune_own(store, opening.crawl, opening.batch.number)
             spider = f"{self._settings['BOT_NAME']}/{self._spider.name}"
-            sweeper.sweep_others(store, opening.crawl, spider)
+            pruner.prune_others(store, opening.crawl, spider)
 
     def summarize(self) -> None:
         if (report := self._report) is None:

@@ -15,9 +15,9 @@ from scrapy.settings import BaseSettings
 
 from scrapy_stormlike.core.folders import RunFolders
 from scrapy_stormlike.core.frontier import joining, records, runs
+from scrapy_stormlike.core.frontier.connection import StoreConnection
 from scrapy_stormlike.core.frontier.facade import Frontier
 from scrapy_stormlike.core.frontier.joining import Entry, RunIsOver
-from scrapy_stormlike.core.frontier.link import StoreLink
 from scrapy_stormlike.core.frontier.records import Profile, Run, Worker
 from scrapy_stormlike.core.identity import crawl_name, data_folder, status_url
 from scrapy_stormlike.core.runtime import RunInfo, Runtime
@@ -73,12 +73,12 @@ class RunOpener:
         self._runtime = Runtime.of(crawler)
         self.crawl = ""
         self._url = status_url(self._settings)
-        self._links: list[StoreLink] = []
+        self._conns: list[StoreConnection] = []
         self.batch: runs.Batch | None = None
         self.job = ""
         self._has_other_seeds = False
-        self._links.append(StoreLink(self._open_crawl))
-        self.crawl_link = self.link = self._links[0]
+        self._conns.append(StoreConnection(self._open_crawl))
+        self.crawl_conn = self.conn = self._conns[0]
 
     def _open_crawl(self) -> Store:
         """Where an argument is secret, only the store can tell the crawl's name."""
@@ -89,24 +89,24 @@ class RunOpener:
     def open_part(self, name: str) -> Store:
         return open_store(self._url, name, self._settings)
 
-    def _connect(self, name: str) -> StoreLink:
-        self._links.append(StoreLink(partial(self.open_part, name)))
-        return self._links[-1]
+    def _connect(self, name: str) -> StoreConnection:
+        self._conns.append(StoreConnection(partial(self.open_part, name)))
+        return self._conns[-1]
 
     def lose_patience(self) -> None:
-        for link in self._links:
-            link.lose_patience()
+        for conn in self._conns:
+            conn.lose_patience()
 
     async def close(self) -> None:
         if hasattr(self, "folders"):
             self.folders.unlock()
-        for link in self._links:
-            await link.close()
+        for conn in self._conns:
+            await conn.close()
 
-    async def open(self, build: Callable[[StoreLink], Frontier]) -> None:
+    async def open(self, build: Callable[[StoreConnection], Frontier]) -> None:
         settings, runtime = self._settings, self._runtime
         profile = reports.profile(self._spider, settings)
-        was_injected = await self.crawl_link.call(partial(self._introduce, profile))
+        was_injected = await self.crawl_conn.call(partial(self._introduce, profile))
         self.mode = choose_mode(settings, self._spider, was_injected=was_injected)
         self.folders = run_folders(settings, self.crawl, self.mode.name)
         if self.mode.name == "batch":
@@ -115,7 +115,7 @@ class RunOpener:
             run_id = await self._open_incremental(build)
         run = self.frontier.run
         self.frontier.notice_earlier_rollback(self.folders.path(run_id))
-        runtime.store, runtime.crawl_store = self.link, self.crawl_link
+        runtime.store, runtime.crawl_store = self.conn, self.crawl_conn
         runtime.run = RunInfo(
             run_id,
             self.mode.name,
@@ -138,9 +138,9 @@ class RunOpener:
         records.write_profile(store, profile)
         return bool(store.get_values([records.INJECTED]))
 
-    async def _open_incremental(self, build: Callable[[StoreLink], Frontier]) -> str:
+    async def _open_incremental(self, build: Callable[[StoreConnection], Frontier]) -> str:
         queueing.refuse_own_components(self._settings, self.mode.why)
-        self.frontier = frontier = build(self.link)
+        self.frontier = frontier = build(self.conn)
         # A resumed run would go on with the feeds of those other seeds.
         usual = 0 if self._has_other_seeds else frontier.transitions.intervals.default
         stale_after = {None: usual, True: 0, False: math.inf}[crawl.FRESH(self._settings)]
@@ -153,7 +153,7 @@ class RunOpener:
         )
         return digest(self.crawl, str(frontier.run.started))[:16]
 
-    async def _open_batch(self, build: Callable[[StoreLink], Frontier]) -> str:
+    async def _open_batch(self, build: Callable[[StoreConnection], Frontier]) -> str:
         settings = self._settings
         self.job = _job(settings["JOBDIR"])
         shared = bool(crawl.STATUS_URL(settings) or crawl.CRAWL(settings))
@@ -163,11 +163,11 @@ class RunOpener:
         # Links and addresses are sorted into queues by the store's thread.
         solo = not isinstance(self._spider, ReadyMade) and politeness.QUEUE_MODE(settings) != "ip"
         while True:
-            self.batch = batch = await self.crawl_link.call(start.take_run)
-            self.link = self._connect(batch.part_of(self.crawl))
-            self.frontier = build(self.link)
+            self.batch = batch = await self.crawl_conn.call(start.take_run)
+            self.conn = self._connect(batch.part_of(self.crawl))
+            self.frontier = build(self.conn)
             last_worker = self.folders.succeed(batch.id, self.frontier.me.name)
-            await self.link.call(partial(self._bury, batch, last_worker))
+            await self.conn.call(partial(self._bury, batch, last_worker))
             join = partial(
                 joining.join_batch,
                 number=batch.number,

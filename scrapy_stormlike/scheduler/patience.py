@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from scrapy.crawler import Crawler
 
+from scrapy_stormlike.core.frontier.connection import StoreConnection
 from scrapy_stormlike.core.frontier.facade import Frontier
-from scrapy_stormlike.core.frontier.link import StoreLink
 from scrapy_stormlike.core.runtime import Runtime
 from scrapy_stormlike.fetching.politeness import Politeness
 from scrapy_stormlike.settings.crawl import MAX_WAIT
@@ -19,9 +19,13 @@ _HOSTS_LOOKED_AT = 200
 
 class PauseTimeout:
     def __init__(
-        self, crawler: Crawler, frontier: Frontier, link: StoreLink, progress: Callable[[], int]
+        self,
+        crawler: Crawler,
+        frontier: Frontier,
+        conn: StoreConnection,
+        progress: Callable[[], int],
     ) -> None:
-        self._crawler, self._frontier, self._link = crawler, frontier, link
+        self._crawler, self._frontier, self._conn = crawler, frontier, conn
         self._politeness = Runtime.of(crawler).shared(Politeness)
         self._own_progress = progress
         self._max_wait = MAX_WAIT(crawler.settings)
@@ -67,7 +71,7 @@ class PauseTimeout:
             if not (pace.pause_reason or pace.failures):
                 return []
             pauses.append(pace.paused_until)
-        hosts = await self._link.call(lambda store: store.top_hosts(_HOSTS_LOOKED_AT, "due"))
+        hosts = await self._conn.call(lambda store: store.top_hosts(_HOSTS_LOOKED_AT, "due"))
         for host in hosts:
             if host.owner != frontier.me.name:
                 if not (host.state.get("paused") or host.state.get("failures")):

@@ -9,24 +9,24 @@ from scrapy.crawler import Crawler
 
 from scrapy_stormlike._internals.engine import is_closing
 from scrapy_stormlike.core.frontier.facade import Frontier
-from scrapy_stormlike.scheduler.intake import Intake
+from scrapy_stormlike.scheduler.enqueuer import Enqueuer
 
 _LOOK_EVERY = 0.5
 
 
 class Restart:
-    def __init__(self, crawler: Crawler, frontier: Frontier, intake: Intake) -> None:
-        self._crawler, self._frontier, self._intake = crawler, frontier, intake
+    def __init__(self, crawler: Crawler, frontier: Frontier, enqueuer: Enqueuer) -> None:
+        self._crawler, self._frontier, self._enqueuer = crawler, frontier, enqueuer
         self._one_at_a_time = asyncio.Lock()
 
     async def __call__(self) -> None:
         """Its items are left out, since they have been exported."""
         engine = self._crawler.engine
-        await self._intake.renew_dupefilter()
+        await self._enqueuer.renew_dupefilter()
         async with self._one_at_a_time:
             while self._frontier.starting:
                 await asyncio.sleep(_LOOK_EVERY)
-            self._intake.keys.forget_starts()
+            self._enqueuer.keys.forget_starts()
             start = await engine.scraper.spidermw.process_start()
             assert start is not None
             async for output in start:

@@ -27,7 +27,7 @@ from scrapy_stormlike.scheduler import outcomes
 from scrapy_stormlike.scheduler.attributes import SpiderAttributes
 from scrapy_stormlike.scheduler.builder import ATTEMPT_KEYS, RequestBuilder
 from scrapy_stormlike.scheduler.codec import RequestCodec
-from scrapy_stormlike.scheduler.intake import Intake
+from scrapy_stormlike.scheduler.enqueuer import Enqueuer
 from scrapy_stormlike.scheduler.links import LinkFollower
 from scrapy_stormlike.scheduler.restart import Restart
 from scrapy_stormlike.scheduler.tagged import Unreadable
@@ -42,8 +42,8 @@ class Tracker:
         self._politeness = self._runtime.shared(Politeness)
         codec = RequestCodec(spider)
         self._builder = RequestBuilder(spider, codec)
-        self.intake = Intake(crawler, spider, frontier, codec)
-        frontier.start_again = Restart(crawler, frontier, self.intake)
+        self.enqueuer = Enqueuer(crawler, spider, frontier, codec)
+        frontier.start_again = Restart(crawler, frontier, self.enqueuer)
         is_ready_made = isinstance(spider, ReadyMade)
         self._follower = self._runtime.shared(LinkFollower) if is_ready_made else None
         self.attributes: SpiderAttributes | None = None
@@ -53,8 +53,8 @@ class Tracker:
                 spider,
                 frontier,
                 self._runtime.store,
-                self._runtime.holders,
-                self.intake.add_per_process,
+                self._runtime.buffering,
+                self.enqueuer.add_per_process,
             )
             frontier.before_flush.append(
                 lambda group: attributes.look(self._scraped(), group.values)
@@ -75,7 +75,7 @@ class Tracker:
 
     def hand_back_queued(self) -> None:
         """The stored ones are due in the store already."""
-        for visit in self.intake.take_queued():
+        for visit in self.enqueuer.take_queued():
             if visit.in_memory:
                 self._frontier.hand_back(visit)
 
@@ -113,7 +113,7 @@ class Tracker:
         forget_slot(request)
         if self.attributes and parent is not None and parent.per_process and parent.mute:
             return self.attributes.follow(request, parent, redirected=redirected)
-        return self.intake.add(request, parent, redirected=redirected)
+        return self.enqueuer.add(request, parent, redirected=redirected)
 
     def _succeed(self, request: Request, visit: ScheduledVisit) -> bool:
         """Take a request that a downloader middleware returned: a retry, or a redirect."""
@@ -121,7 +121,7 @@ class Tracker:
         is_redirect = request.meta.get("redirect_times") != earlier.meta.get("redirect_times")
         is_same = request.url == earlier.url and request.method == earlier.method
         if is_same and not is_redirect:
-            if not self.intake.may_replace(earlier, request):
+            if not self.enqueuer.may_replace(earlier, request):
                 return False
             visit.retried = True
             self._repeat(visit, request)
@@ -162,7 +162,7 @@ class Tracker:
             outcomes.note_exception(visit, error)
         context = copy_context()
         context.run(current_visit.set, visit)
-        context.run(current_links.set, self.intake)
+        context.run(current_links.set, self.enqueuer)
         return context.run(go_on)
 
     def _replace(self, visit: ScheduledVisit, successor: Request, go_on: Callable[[], Any]) -> Any:
@@ -233,7 +233,7 @@ class Tracker:
         try:
             if visit.downloading:
                 raise unsupported("no longer calls ExecutionEngine._handle_downloader_output")
-            self.intake.sort_children(visit)
+            self.enqueuer.sort_children(visit)
             if visit.handed_back:
                 self._frontier.hand_back(visit)
             else:

@@ -17,8 +17,8 @@ from scrapy import Spider, signals
 from scrapy.utils.request import RequestFingerprinter
 
 from scrapy_stormlike.core.component import Component
+from scrapy_stormlike.core.frontier.connection import StoreConnection
 from scrapy_stormlike.core.frontier.facade import Frontier
-from scrapy_stormlike.core.frontier.link import StoreLink
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.core.identity import status_url
 from scrapy_stormlike.core.outages import wait_out
@@ -59,8 +59,8 @@ _HIDDEN_ROWS = "hidden rows"
 class ChangesMiddleware(Component, Sink):
     """Stores each item before its page is done, and compares when the run ends."""
 
-    _link: StoreLink
-    _pages: StoreLink
+    _conn: StoreConnection
+    _pages: StoreConnection
     _ledger: Ledger
     _frontier: Frontier
     _run: RunInfo
@@ -90,10 +90,10 @@ class ChangesMiddleware(Component, Sink):
             return
         self._pages, self._run, self._frontier = runtime.store, runtime.run, runtime.frontier
         url, name = status_url(settings), part_name(runtime.crawl, "items")
-        self._link = StoreLink(lambda: open_store(url, name, settings))
+        self._conn = StoreConnection(lambda: open_store(url, name, settings))
         self._ledger = Ledger(self._fields, self._run.id)
         connect = self._crawler.signals.connect
-        connect(self._link.close, signals.engine_stopped)
+        connect(self._conn.close, signals.engine_stopped)
         try:
             await self._call(self._ledger.join)
             if template := CHANGES_FEED(settings):
@@ -112,7 +112,7 @@ class ChangesMiddleware(Component, Sink):
 
     async def _call(self, work: Callable[[Store], T]) -> T:
         """Wait out an outage for as long as the crawl does."""
-        return await wait_out(lambda: self._link.attempt(work), self._pages.has_given_up)
+        return await wait_out(lambda: self._conn.attempt(work), self._pages.has_given_up)
 
     async def process_start(self, start: AsyncIterator[Any]) -> AsyncIterator[Any]:
         try:
@@ -205,10 +205,10 @@ class ChangesMiddleware(Component, Sink):
     async def flush(self) -> None:
         async with self._flushing:
             if scraped := self._scraped[:]:
-                await self._link.attempt(lambda store: self._ledger.record(store, scraped))
+                await self._conn.attempt(lambda store: self._ledger.record(store, scraped))
                 del self._scraped[: len(scraped)]
             if facts := set(self._facts):
-                await self._link.attempt(lambda store: self._ledger.note(store, facts))
+                await self._conn.attempt(lambda store: self._ledger.note(store, facts))
                 self._facts -= facts
 
     async def _keep_reporting(self) -> None:
@@ -279,7 +279,7 @@ class ChangesMiddleware(Component, Sink):
             await self._send()
         finally:
             with suppress(StormlikeError):
-                await self._link.attempt(self._ledger.unlock)
+                await self._conn.attempt(self._ledger.unlock)
 
     async def _send(self) -> None:
         ledger, crawler = self._ledger, self._crawler

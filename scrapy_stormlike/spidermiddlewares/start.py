@@ -28,8 +28,8 @@ from scrapy_stormlike.utils.wording import counted
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
 
+    from scrapy_stormlike.core.frontier.connection import StoreConnection
     from scrapy_stormlike.core.frontier.facade import Frontier
-    from scrapy_stormlike.core.frontier.link import StoreLink
 
 logger = logging.getLogger(__name__)
 
@@ -77,20 +77,20 @@ class StartMiddleware(Component):
             await self._prepare(frontier)
 
     async def _prepare(self, frontier: Frontier) -> None:
-        link, scope = self._runtime.store, self._scope
-        assert link is not None
+        conn, scope = self._runtime.store, self._scope
+        assert conn is not None
         if scope is not None:
             scope.is_complete = True
         try:
-            await self._refetch(frontier, link)
+            await self._refetch(frontier, conn)
             if scope is not None:
                 frontier.reconsider()
             if scope:
-                await self._report_backlog(scope, link)
+                await self._report_backlog(scope, conn)
         except StormlikeError as error:
             frontier.fail(error)
 
-    async def _refetch(self, frontier: Frontier, link: StoreLink) -> None:
+    async def _refetch(self, frontier: Frontier, conn: StoreConnection) -> None:
         if self._runtime.run is None or self._runtime.run.mode == "batch":
             return
         spider = self._crawler.spider
@@ -99,22 +99,22 @@ class StartMiddleware(Component):
         began = since = frontier.me.started
         feeds = [digest(uri) for uri in whole_feeds(self._crawler.settings, spider)]
         if feeds:
-            since = await link.call(lambda store: feeds_begun(store, schedule.run, feeds, began))
+            since = await conn.call(lambda store: feeds_begun(store, schedule.run, feeds, began))
         why = "an overwritten feed holds every page. For only what is due, use -o"
-        if await self._index_is_new(frontier, link):
+        if await self._index_is_new(frontier, conn):
             since, why = began, "the index lacks their documents"
         elif not feeds:
             return
-        if count := await refetch(link, since, schedule.cutoff(), selection.takes):
+        if count := await refetch(conn, since, schedule.cutoff(), selection.takes):
             logger.info("Fetching %s early, since %s.", counted(count, "URL"), why)
             self._crawler.stats.set_value("stormlike/not_due", 0)
             frontier.reconsider()
 
-    async def _index_is_new(self, frontier: Frontier, link: StoreLink) -> bool:
+    async def _index_is_new(self, frontier: Frontier, conn: StoreConnection) -> bool:
         """Whether it has nothing of a sample of the pages that earlier starts fetched."""
         if not INDEX_URL(self._crawler.settings):
             return False
-        rows = await link.call(lambda s: list(islice(s.scan(status=Status.FETCHED), _SAMPLE)))
+        rows = await conn.call(lambda s: list(islice(s.scan(status=Status.FETCHED), _SAMPLE)))
         refs = {
             ref
             for row in filter(frontier.selection.takes, rows)
@@ -127,9 +127,9 @@ class StartMiddleware(Component):
         except Unavailable:
             return False
 
-    async def _report_backlog(self, scope: StartScope, link: StoreLink) -> None:
+    async def _report_backlog(self, scope: StartScope, conn: StoreConnection) -> None:
         left = await sweep(
-            link, lambda _, rows: sum(not scope.takes(row) for row in rows), Status.DISCOVERED
+            conn, lambda _, rows: sum(not scope.takes(row) for row in rows), Status.DISCOVERED
         )
         if left:
             self._crawler.stats.set_value("stormlike/skipped/queued for other seeds", left)

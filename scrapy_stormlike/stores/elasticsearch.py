@@ -18,7 +18,7 @@ from scrapy_stormlike.stores.search.index import (
     NUMBER_FIELDS,
     OVERWRITE,
     WORD_FIELDS,
-    Group,
+    Bucket,
     Hit,
     Index,
     Query,
@@ -205,14 +205,14 @@ class ElasticsearchIndex(Index):
             for bucket in answer["aggregations"]["groups"]["buckets"]
         }
 
-    def group(self, query: Query, by: str, limit: int = 10_000) -> dict[str, Group]:
+    def group(self, query: Query, by: str, limit: int = 10_000) -> dict[str, Bucket]:
         terms = {"field": by, "size": min(limit, 10_000), "shard_size": 10_000}
         if by in query.among:
             terms["execution_hint"] = "map"  # Or it would number every value after each refresh.
         groups = {"terms": terms, "aggs": {"due": {"min": {"field": "due"}}}}
         answer = self._search({"query": self._query(query), "aggs": {"groups": groups}})
         return {
-            bucket["key"]: Group(bucket["doc_count"], _integer(bucket["due"]["value"]))
+            bucket["key"]: Bucket(bucket["doc_count"], _integer(bucket["due"]["value"]))
             for bucket in answer["aggregations"]["groups"]["buckets"]
         }
 

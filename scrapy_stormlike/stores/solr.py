@@ -15,7 +15,7 @@ from scrapy_stormlike.stores.clients.solr import SolrClient, quoted
 from scrapy_stormlike.stores.formats import FORMAT, Format
 from scrapy_stormlike.stores.search.index import (
     OVERWRITE,
-    Group,
+    Bucket,
     Hit,
     Index,
     Query,
@@ -185,13 +185,13 @@ class SolrIndex(Index):
         fields = ",".join([_STORED, *query.sort])
         return self._request("select", {"q": _lucene(query), "sort": sort, "fl": fields, **params})
 
-    def group(self, query: Query, by: str, limit: int = 10_000) -> dict[str, Group]:
+    def group(self, query: Query, by: str, limit: int = 10_000) -> dict[str, Bucket]:
         terms = {"type": "terms", "field": by, "limit": limit, "refine": True}
         facets = {"groups": {**terms, "facet": {"due": "min(due)"}}}
         params = {"q": _lucene(query), "rows": 0, "json.facet": encode(facets)}
         groups = self._request("select", params)["facets"].get("groups", {})
         return {
-            bucket["val"]: Group(bucket["count"], bucket.get("due"))
+            bucket["val"]: Bucket(bucket["count"], bucket.get("due"))
             for bucket in groups.get("buckets", ())
         }
 

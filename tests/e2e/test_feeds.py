@@ -75,7 +75,7 @@ class Own(scrapy.Spider):
             await asyncio.sleep(0.2)
         if n == self.settings.getint("HOLD", -1):
             await asyncio.sleep(0.6)
-            Runtime.of(self.crawler).holders.append("a late holder")
+            Runtime.of(self.crawler).buffering.append("a late sink")
         text = 'caf\\xe9, "two"\\nlines'
         yield dict(text=text, n=n) if n % 2 else dict(n=n, text=text)
         for request in response.follow_all(css="a"):

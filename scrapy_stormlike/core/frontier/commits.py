@@ -19,7 +19,7 @@ from scrapy_stormlike.stores.base import Store
 
 
 @dataclass
-class Group:
+class CommitGroup:
     """What one commit writes, and then what came of it."""
 
     found: dict[str, UrlRecord] = field(default_factory=dict)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from scrapy_stormlike.core.frontier.admission import Admission
-from scrapy_stormlike.core.frontier.commits import Group
+from scrapy_stormlike.core.frontier.commits import CommitGroup
 from scrapy_stormlike.core.frontier.queues import HostQueue, ReadyQueues, ScheduledVisit
 from scrapy_stormlike.core.frontier.wakeup import Wakeup
 from scrapy_stormlike.core.policy.metadata import depth_of, with_way_of
@@ -53,9 +53,9 @@ class Dispatcher:
         self._admission = admission
         self.queues: dict[str, HostQueue] = {}
         self.turns = ReadyQueues()
-        self.group = Group()
+        self.group = CommitGroup()
         """What the next commit writes. `writing` is what the one under way does."""
-        self.writing = Group()
+        self.writing = CommitGroup()
         self.commit_wakeup = Wakeup()
         self.lease_wakeup = Wakeup()
         self.changed_queues: set[HostQueue] = set()
@@ -375,13 +375,13 @@ class Dispatcher:
             self.open_visits -= 1
             self.touch(queue)
 
-    def begin_commit(self) -> Group:
-        self.writing, self.group = self.group, Group()
+    def begin_commit(self) -> CommitGroup:
+        self.writing, self.group = self.group, CommitGroup()
         return self.writing
 
     def end_commit(self) -> bool:
         """Take in what the commit wrote. Return whether it woke a host that we do not hold."""
-        group, self.writing = self.writing, Group()
+        group, self.writing = self.writing, CommitGroup()
         for visit in group.finished:
             self._close(visit)
         woke_others = self._note_due_rows(group)
@@ -401,7 +401,7 @@ class Dispatcher:
                 self.settle(visit.parent)
         return woke_others
 
-    def _note_due_rows(self, group: Group) -> bool:
+    def _note_due_rows(self, group: CommitGroup) -> bool:
         woke_others = False
         cutoff = self.schedule.cutoff()
         handed_back = [after for before, after in group.outcomes if after.due == before.due]

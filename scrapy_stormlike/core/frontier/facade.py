@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 
-from scrapy_stormlike.core.frontier.commits import Group
+from scrapy_stormlike.core.frontier.commits import CommitGroup
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.core.frontier.worker import FrontierWorker
 from scrapy_stormlike.core.policy.pacing import Pace
@@ -84,11 +84,11 @@ class Frontier(FrontierWorker):
         return bool(self._dispatcher.open_visits or self.buffered())
 
     @property
-    def next_commit(self) -> Group:
+    def next_commit(self) -> CommitGroup:
         """Whoever adds values or parts to it has them stored with the visits of the moment."""
         return self._dispatcher.group
 
-    def unstored(self) -> list[Group]:
+    def unstored(self) -> list[CommitGroup]:
         """The next commit and the one under way, unless they are empty."""
         return [group for group in (self._dispatcher.group, self._dispatcher.writing) if group]
 

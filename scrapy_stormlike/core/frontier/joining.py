@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from scrapy_stormlike.core.frontier import cookies, records
-from scrapy_stormlike.core.frontier.link import StoreLink
+from scrapy_stormlike.core.frontier.connection import StoreConnection
 from scrapy_stormlike.core.frontier.records import Run, Worker
 from scrapy_stormlike.core.policy.positions import LAST_GENERATION, QUEUED
 from scrapy_stormlike.errors import StormlikeError
@@ -31,7 +31,7 @@ Join = Callable[[Store, Worker, int], Entry | None]
 
 
 async def enter(
-    link: StoreLink, me: Worker, ttl: int, join: Join
+    conn: StoreConnection, me: Worker, ttl: int, join: Join
 ) -> tuple[Entry, Run, list[Worker]]:
     """Wait until `me` may work. Return how it got in, and the run and its peers as they are now."""
 
@@ -39,20 +39,20 @@ async def enter(
         return records.beat(store, replace(me), ttl), records.read_run(store)
 
     async def pause() -> None:
-        if link.give_up_at != math.inf:
+        if conn.give_up_at != math.inf:
             raise StormlikeError("it was stopped while it waited for another worker")
         await asyncio.sleep(records.POLL)
 
     while True:
         me.started = 0
-        if (entry := await link.call(lambda store: join(store, me, ttl))) is not None:
+        if (entry := await conn.call(lambda store: join(store, me, ttl))) is not None:
             me.started = entry.run.joined_at
-            peers, run = await link.call(beat)
+            peers, run = await conn.call(beat)
             while any(peer.name == run.solo for peer in peers):
                 await pause()
-                peers, run = await link.call(beat)
+                peers, run = await conn.call(beat)
             if entry.how == "replay":
-                await link.call(lambda s: rewind(s, lambda: records.beat(s, replace(me), ttl)))
+                await conn.call(lambda s: rewind(s, lambda: records.beat(s, replace(me), ttl)))
             if entry.how == "replay" or not run.rewinding:
                 return entry, run, peers
         await pause()

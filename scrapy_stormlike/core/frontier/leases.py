@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from scrapy_stormlike.core.frontier.clock import WRITTEN_AT, StoreClock
 from scrapy_stormlike.core.frontier.config import CrawlConfig
+from scrapy_stormlike.core.frontier.connection import StoreConnection
 from scrapy_stormlike.core.frontier.dispatch import Dispatcher
-from scrapy_stormlike.core.frontier.link import StoreLink
 from scrapy_stormlike.core.frontier.queues import HostQueue
 from scrapy_stormlike.core.frontier.records import POLL, Worker
 from scrapy_stormlike.core.frontier.refill import Refill
@@ -51,7 +51,7 @@ class LeaseManager:
     def __init__(
         self,
         config: CrawlConfig,
-        link: StoreLink,
+        conn: StoreConnection,
         dispatcher: Dispatcher,
         seeds: SeedHosts,
         selection: Selection,
@@ -61,7 +61,7 @@ class LeaseManager:
         store_clock: StoreClock,
         mark: Mark,
     ) -> None:
-        self._link, self._dispatcher, self._seeds, self._owner = link, dispatcher, seeds, owner
+        self._conn, self._dispatcher, self._seeds, self._owner = conn, dispatcher, seeds, owner
         self._config, self._clock = config, dispatcher.clock
         self.selection = selection
         self._store_selects, self._store_clock, self._mark = selective, store_clock, mark
@@ -76,7 +76,7 @@ class LeaseManager:
         self.has_tried_parked = False
         """Hosts come in the order of their waiting, and one has come that was parked anew."""
         self._opened = dispatcher.schedule.now()
-        self.refill = Refill(config, link, dispatcher, seeds, self.selection)
+        self.refill = Refill(config, conn, dispatcher, seeds, self.selection)
         self._share, self._share_until = 0, 0.0
         self._wanted_by_peers: Collection[str] = ()
         self._yielded: dict[str, float] = {}
@@ -181,7 +181,7 @@ class LeaseManager:
                 lease.parked = False
             self._disown(queue)
         if leases:
-            await self._link.call(lambda store: store.release(leases))
+            await self._conn.call(lambda store: store.release(leases))
             self.claim_at = min(self.claim_at, self._clock() + POLL / 5)
 
     async def renew(self, queues: Collection[HostQueue]) -> None:
@@ -189,7 +189,7 @@ class LeaseManager:
         if not held:
             return
         leases = [snapshot for _, _, snapshot in held]
-        began, lost = await self._link.call(
+        began, lost = await self._conn.call(
             lambda store: (self._clock(), store.renew(leases, ttl=self._config.lease_ms))
         )
         for queue, lease, _ in held:
@@ -250,7 +250,7 @@ class LeaseManager:
             refused = set(wanted) - {lease.host for lease in leases}
             return began, leases, used, store.hosts(refused) if refused else {}
 
-        began, leases, used, refused = await self._link.call(claim)
+        began, leases, used, refused = await self._conn.call(claim)
         took = self._clock() - began
         for listener in self.on_takeover if any(lease.taken_over for lease in leases) else ():
             listener()

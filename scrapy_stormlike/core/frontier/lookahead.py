@@ -10,8 +10,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
+from scrapy_stormlike.core.frontier.connection import StoreConnection
 from scrapy_stormlike.core.frontier.dispatch import Dispatcher
-from scrapy_stormlike.core.frontier.link import StoreLink
 from scrapy_stormlike.core.frontier.queues import HostQueue
 from scrapy_stormlike.core.policy.selection import Selection
 from scrapy_stormlike.core.policy.transitions import Transitions
@@ -25,12 +25,12 @@ _LONGEST_DELAY = 10.0
 class Lookahead:
     def __init__(
         self,
-        link: StoreLink,
+        conn: StoreConnection,
         dispatcher: Dispatcher,
         transitions: Transitions,
         selection: Selection,
     ) -> None:
-        self._link, self._dispatcher = link, dispatcher
+        self._conn, self._dispatcher = conn, dispatcher
         self._transitions, self._selection = transitions, selection
         self._looked_up: dict[str, UrlRecord] = {}
         self._looked_at = -math.inf
@@ -67,7 +67,7 @@ class Lookahead:
             # An empty buffer is about to be refilled, which tells.
             return not any(queue.rows for queue in unread)
         drops = {name: queue.drops for name, queue in held.items()}
-        stored = await self._link.call(lambda store: store.get([row.key for row in links]))
+        stored = await self._conn.call(lambda store: store.get([row.key for row in links]))
         self._looked_at = dispatcher.clock()
         for name, queue in held.items():
             if queue.drops == drops[name]:

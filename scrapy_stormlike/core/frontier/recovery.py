@@ -7,10 +7,10 @@ from pathlib import Path
 
 from scrapy_stormlike.core.frontier import records, rollback
 from scrapy_stormlike.core.frontier.config import CrawlConfig
+from scrapy_stormlike.core.frontier.connection import StoreConnection
 from scrapy_stormlike.core.frontier.dispatch import Dispatcher
 from scrapy_stormlike.core.frontier.joining import Entry
 from scrapy_stormlike.core.frontier.leases import LeaseManager
-from scrapy_stormlike.core.frontier.link import StoreLink
 from scrapy_stormlike.core.frontier.seeding import SeedHosts
 from scrapy_stormlike.stores.base import Store
 
@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class Recovery:
-    link: StoreLink
+    conn: StoreConnection
     dispatcher: Dispatcher
     leases: LeaseManager
     mark: rollback.Mark
@@ -73,7 +73,7 @@ class Recovery:
                 rollback.disown_requests(store, me.name)
             return has_peers
 
-        has_peers = await self.link.call(repair)
+        has_peers = await self.conn.call(repair)
         # Another worker may not have noticed yet that it has lost its hosts.
         leases.assume_requests_until(dispatcher.clock() + self.config.lease * has_peers)
         leases.reconsider()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from scrapy_stormlike.core.frontier.link import StoreLink
+from scrapy_stormlike.core.frontier.connection import StoreConnection
 from scrapy_stormlike.core.frontier.sweep import sweep
 from scrapy_stormlike.core.frontier.writes import modify
 from scrapy_stormlike.core.policy.transitions import requeued
@@ -25,7 +25,7 @@ def feeds_begun(store: Store, run: int, feeds: Collection[str], now: int) -> int
 
 
 async def refetch(
-    link: StoreLink, since: int, cutoff: int, takes: Callable[[UrlRecord], bool]
+    conn: StoreConnection, since: int, cutoff: int, takes: Callable[[UrlRecord], bool]
 ) -> int:
     """Requeue the rows that have not been visited `since` then, and are not due anyway."""
 
@@ -37,5 +37,5 @@ async def refetch(
         return requeued(replace(row, private=without(row.private, "validators")))
 
     return await sweep(
-        link, lambda store, rows: len(modify(store, [r.key for r in rows if again(r)], again))
+        conn, lambda store, rows: len(modify(store, [r.key for r in rows if again(r)], again))
     )

@@ -8,8 +8,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Collection
 
 from scrapy_stormlike.core.frontier.config import CrawlConfig
+from scrapy_stormlike.core.frontier.connection import StoreConnection
 from scrapy_stormlike.core.frontier.dispatch import Dispatcher
-from scrapy_stormlike.core.frontier.link import StoreLink
 from scrapy_stormlike.core.frontier.queues import HostQueue
 from scrapy_stormlike.core.frontier.seeding import SeedHosts
 from scrapy_stormlike.core.policy.positions import QUEUED
@@ -28,12 +28,12 @@ class Refill:
     def __init__(
         self,
         config: CrawlConfig,
-        link: StoreLink,
+        conn: StoreConnection,
         dispatcher: Dispatcher,
         seeds: SeedHosts,
         selection: Selection,
     ) -> None:
-        self._link, self._dispatcher, self._seeds = link, dispatcher, seeds
+        self._conn, self._dispatcher, self._seeds = conn, dispatcher, seeds
         self._config, self._selection = config, selection
         self.queried_at = -math.inf
         self.before_use: list[Callable[[], Awaitable[None]]] = []
@@ -99,7 +99,7 @@ class Refill:
 
     async def _timed_read(self, windows: list[Window]) -> list[list[UrlRecord]]:
         self.queried_at = self._dispatcher.clock()
-        results = await self._link.call(lambda store: self._read(store, windows))
+        results = await self._conn.call(lambda store: self._read(store, windows))
         millis = round((self._dispatcher.clock() - self.queried_at) * 1000)
         hits = sum(map(len, results))
         for prepare in self.before_use if hits else ():

@@ -148,20 +148,20 @@ def note_end(store: Store, batch_id: str, run: Run) -> None:
     _change(store, change)
 
 
-class Sweeper:
+class RunPruner:
     """Removes the rows of runs that are over, up to a number that suits the run that does it."""
 
     def __init__(self, open_part: Opener, most_rows: int) -> None:
         self._open, self._rows_left = open_part, most_rows
 
-    def sweep_own(self, store: Store, crawl: str, number: int) -> None:
+    def prune_own(self, store: Store, crawl: str, number: int) -> None:
         """Only the latest run is of interest, once it has ended."""
         now = store.now()
         for batch in read_history(store).batches:
             if batch.number < number and (batch.ended or self._is_forgotten(crawl, batch, now)):
                 self._remove(store, crawl, batch)
 
-    def sweep_others(self, store: Store, crawl: str, spider: str) -> None:
+    def prune_others(self, store: Store, crawl: str, spider: str) -> None:
         """Arguments such as a date name crawls that never run again, and so never sweep."""
         names, now = store.crawls(), store.now()
         others = [n for n in names if n.startswith(f"{spider},") and PART not in n and n != crawl]

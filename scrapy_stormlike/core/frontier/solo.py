@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Protocol
 
+from scrapy_stormlike.core.frontier.connection import StoreConnection
 from scrapy_stormlike.core.frontier.dispatch import Dispatcher
 from scrapy_stormlike.core.frontier.leases import LeaseManager, with_pace
-from scrapy_stormlike.core.frontier.link import StoreLink
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.stores.base import Lease
 
@@ -29,12 +29,12 @@ class VisitQueue(Protocol):
     def pop(self, *, logins_only: bool) -> ScheduledVisit | None: ...
 
 
-class Solo:
+class SoloWorker:
     queue: VisitQueue
     """Set by the scheduler, together with `take_queued`."""
 
-    def __init__(self, link: StoreLink, dispatcher: Dispatcher, owner: str, ttl: int) -> None:
-        self._link, self._dispatcher, self._owner, self._ttl = link, dispatcher, owner, ttl
+    def __init__(self, conn: StoreConnection, dispatcher: Dispatcher, owner: str, ttl: int) -> None:
+        self._conn, self._dispatcher, self._owner, self._ttl = conn, dispatcher, owner, ttl
         self._leases: dict[str, Lease] = {}
         self._asked_at: float | None = None
         self._opened_at = dispatcher.clock()
@@ -73,7 +73,7 @@ class Solo:
 
     async def recall_paces(self) -> None:
         """Take up the pauses and delays that hosts asked of the last process."""
-        hosts = await self._link.call(lambda store: store.top_hosts(_MOST_PACES_RECALLED))
+        hosts = await self._conn.call(lambda store: store.top_hosts(_MOST_PACES_RECALLED))
         now, offset = self._dispatcher.clock(), self._dispatcher.clock_offset()
         for host in filter(lambda host: host.state, hosts):
             pace = self._dispatcher.pacer.pace(host.name)
@@ -96,7 +96,7 @@ class Solo:
         self.is_ending = True
         await self._claim({visit.row.host for visit in dispatcher.unleased})
         began, leases = dispatcher.clock(), self._snapshots(list(self._leases))
-        lost = await self._link.call(lambda store: store.renew(leases, ttl=self._ttl))
+        lost = await self._conn.call(lambda store: store.renew(leases, ttl=self._ttl))
         for lease in leases:
             if lease.host not in lost:
                 lease_manager.own(replace(lease, taken_over=False), began)
@@ -105,7 +105,7 @@ class Solo:
 
     async def _claim(self, names: Iterable[str]) -> None:
         if new := [name for name in names if name not in self._leases]:
-            leases = await self._link.call(lambda s: s.claim_hosts(self._owner, new, ttl=self._ttl))
+            leases = await self._conn.call(lambda s: s.claim_hosts(self._owner, new, ttl=self._ttl))
             self._leases |= {lease.host: lease for lease in leases}
 
     async def _save_paces(self) -> None:
@@ -114,7 +114,7 @@ class Solo:
             return
         await self._claim(names)
         if leases := self._snapshots(names):
-            await self._link.call(lambda store: store.renew(leases, ttl=self._ttl))
+            await self._conn.call(lambda store: store.renew(leases, ttl=self._ttl))
 
     def _snapshots(self, names: list[str]) -> list[Lease]:
         now, offset, paces = (
@@ -130,5 +130,5 @@ class Solo:
     async def release(self) -> None:
         await self._save_paces()
         if leases := self._snapshots(list(self._leases)):
-            await self._link.call(lambda store: store.release(leases))
+            await self._conn.call(lambda store: store.release(leases))
         self._leases.clear()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from scrapy_stormlike.core.frontier.link import StoreLink
+from scrapy_stormlike.core.frontier.connection import StoreConnection
 from scrapy_stormlike.errors import Unavailable
 from scrapy_stormlike.model import Status, UrlRecord
 from scrapy_stormlike.stores.base import Store
@@ -12,7 +12,9 @@ from scrapy_stormlike.utils.batching import batches
 
 
 async def sweep(
-    link: StoreLink, work: Callable[[Store, list[UrlRecord]], int], status: Status | None = None
+    conn: StoreConnection,
+    work: Callable[[Store, list[UrlRecord]], int],
+    status: Status | None = None,
 ) -> int:
     """Sum what `work` makes of the rows. Between batches, others get their turn at the store."""
     scan: Iterator[list[UrlRecord]] | None = None
@@ -30,6 +32,6 @@ async def sweep(
             raise
         return bool(rows)
 
-    while await link.call(step):
+    while await conn.call(step):
         pass
     return total

@@ -14,18 +14,18 @@ from typing import Any
 from scrapy_stormlike.core.frontier import awaited, joining, records, rollback
 from scrapy_stormlike.core.frontier.admission import Admission, host_budget
 from scrapy_stormlike.core.frontier.clock import StoreClock
-from scrapy_stormlike.core.frontier.commits import Group
+from scrapy_stormlike.core.frontier.commits import CommitGroup
 from scrapy_stormlike.core.frontier.config import CrawlConfig
+from scrapy_stormlike.core.frontier.connection import STOP_PATIENCE, StoreConnection
 from scrapy_stormlike.core.frontier.dispatch import Dispatcher, Stats
 from scrapy_stormlike.core.frontier.joining import Entry
 from scrapy_stormlike.core.frontier.leases import LeaseManager
-from scrapy_stormlike.core.frontier.link import STOP_PATIENCE, StoreLink
 from scrapy_stormlike.core.frontier.lookahead import Lookahead
 from scrapy_stormlike.core.frontier.records import POLL, Run, Worker
 from scrapy_stormlike.core.frontier.recovery import Recovery
 from scrapy_stormlike.core.frontier.seeding import SeedHosts
 from scrapy_stormlike.core.frontier.seen import SeenCache
-from scrapy_stormlike.core.frontier.solo import Solo
+from scrapy_stormlike.core.frontier.solo import SoloWorker
 from scrapy_stormlike.core.frontier.wakeup import Wakeup
 from scrapy_stormlike.core.policy.pacing import Pacer
 from scrapy_stormlike.core.policy.positions import QueuePositions
@@ -55,19 +55,19 @@ class FrontierWorker(ABC):
     def __init__(
         self,
         settings: Source,
-        link: StoreLink,
+        conn: StoreConnection,
         pacer: Pacer,
         stats: Stats,
         *,
         sinks: Collection[Callable[[], Any]],
-        holders: Collection[str] = (),
+        buffering: Collection[str] = (),
         admission: Iterable[Admission] = (),
         wake: Callable[[], None],
         abort: Callable[[], None],
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self.clock, self._holders = clock, holders
-        self.config, self._link, self._pacer = CrawlConfig.of(settings), link, pacer
+        self.clock, self._buffering = clock, buffering
+        self.config, self._conn, self._pacer = CrawlConfig.of(settings), conn, pacer
         self.stats, self._selection = stats, Selection(crawl.FETCH_ONLY(settings))
         self._admission = list(admission)
         if self.config.host_budget:
@@ -79,10 +79,10 @@ class FrontierWorker(ABC):
         self.me = Worker.of_this_process()
         self.run = Run()
         self.peers: list[Worker] = []
-        self.solo: Solo | None = None
+        self.solo: SoloWorker | None = None
         """Set while this worker has its run to itself."""
-        self.before_flush: list[Callable[[Group], None]] = []
-        self.before_write: list[Callable[[Group], None]] = []
+        self.before_flush: list[Callable[[CommitGroup], None]] = []
+        self.before_write: list[Callable[[CommitGroup], None]] = []
         """These may add values to a commit."""
         self.failed = False
         self.committing_since: float | None = None
@@ -131,8 +131,8 @@ class FrontierWorker(ABC):
             rows = sum(store.summary(self.now()).statuses.values())
             return rows, store.selective, store.is_remote
 
-        entry, self.run, self.peers = await joining.enter(self._link, self.me, ttl, join)
-        rows, selective, is_remote = await self._link.call(look_around)
+        entry, self.run, self.peers = await joining.enter(self._conn, self.me, ttl, join)
+        rows, selective, is_remote = await self._conn.call(look_around)
         self._lifo, self._pacer.parks = lifo, not self.run.batch
         if self.run.batch and entry.how != "begin":
             self._pacer.blind_at = self.clock()
@@ -148,7 +148,7 @@ class FrontierWorker(ABC):
         )
         self._leases = LeaseManager(
             self.config,
-            self._link,
+            self._conn,
             dispatcher,
             self.seeds,
             self._selection,
@@ -158,7 +158,7 @@ class FrontierWorker(ABC):
             mark=self._mark,
         )
         self._recovery = Recovery(
-            self._link,
+            self._conn,
             dispatcher,
             self._leases,
             self._mark,
@@ -168,11 +168,11 @@ class FrontierWorker(ABC):
             entry,
         )
         if is_remote and not selective:
-            self._lookahead = Lookahead(self._link, dispatcher, self.transitions, self._selection)
+            self._lookahead = Lookahead(self._conn, dispatcher, self.transitions, self._selection)
         self._opened()
         is_plain = not (self._leases.selective or self._admission)
         if solo and is_plain and self.run.solo == self.me.name:
-            self.solo = Solo(self._link, dispatcher, self.me.name, ttl)
+            self.solo = SoloWorker(self._conn, dispatcher, self.me.name, ttl)
             if entry.how == "replay":
                 await self.solo.recall_paces()
         self._start("commit", self._commit_in_time, dispatcher.commit_wakeup, _COMMIT_EVERY)
@@ -220,7 +220,7 @@ class FrontierWorker(ABC):
         dispatcher = self._dispatcher
         if self.solo is not None:
             # A store that is away may come back with older data.
-            is_away = dispatcher.writing and self._link.failing_since is not None
+            is_away = dispatcher.writing and self._conn.failing_since is not None
             is_unsure = is_away or self._mark.is_lost
             return bool(dispatcher.starting or dispatcher.solo_visits or is_unsure)
         if dispatcher.is_busy() or self._mark.is_lost:
@@ -247,10 +247,10 @@ class FrontierWorker(ABC):
         for prepare in self.before_flush:
             prepare(group)
         for flush in self._sinks:
-            await patiently(flush, lambda: self.clock() > self._link.give_up_at)
+            await patiently(flush, lambda: self.clock() > self._conn.give_up_at)
         if self.failed:
             return
-        if self._holders and not self.me.holding:
+        if self._buffering and not self.me.holding:
             self.me.holding = True
             await self.heartbeat()
         schedule, owned = dispatcher.schedule, set(self._leases.owned)
@@ -268,7 +268,7 @@ class FrontierWorker(ABC):
             if not self._mark.advance(store):
                 rollback.undo(store, group.outcomes)
 
-        await self._link.call(write)
+        await self._conn.call(write)
         self.committing_since = None
         if group.held_elsewhere:
             self.seen.clear()  # If these come again, their worker may be dead by then.
@@ -318,7 +318,7 @@ class FrontierWorker(ABC):
 
     async def heartbeat(self) -> list[Worker]:
         """Store `me` as it is now, and return the live others."""
-        return await self._link.call(self._beat_in)
+        return await self._conn.call(self._beat_in)
 
     async def _beat_in_time(self) -> None:
         """While pages wait for look-ups, a lone worker leaves those more of the store's time."""
@@ -362,7 +362,7 @@ class FrontierWorker(ABC):
                 self._recovery.note_beat(now)
             return peers, run, pending
 
-        peers, run, pending = await self._link.call(beat)
+        peers, run, pending = await self._conn.call(beat)
         self._note_peers(peers)
         if self._stopping:
             return
@@ -430,7 +430,7 @@ class FrontierWorker(ABC):
 
     async def drain(self) -> None:
         """Hand back what waits and commit what is finished, while the sinks are still open."""
-        self._link.lose_patience()
+        self._conn.lose_patience()
         self._stopping = True
         dispatcher = self._dispatcher
         for wakeup in (dispatcher.commit_wakeup, dispatcher.lease_wakeup, self._heartbeat_wakeup):
@@ -464,4 +464,4 @@ class FrontierWorker(ABC):
         self._heartbeat_wakeup.notify()
         await self._loops["beat"]
         with suppress(StormlikeError):  # Its heartbeat then runs out.
-            await self._link.call(lambda store: records.leave(store, self.me))
+            await self._conn.call(lambda store: records.leave(store, self.me))

@@ -8,15 +8,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from scrapy_stormlike.core.frontier.link import StoreLink
+from scrapy_stormlike.core.frontier.connection import StoreConnection
 from scrapy_stormlike.stores.base import Store
 
 _NAME = "feeds"
 
 
 class FeedRegistry:
-    def __init__(self, link: StoreLink, run_id: str) -> None:
-        self._link, self._run_id = link, run_id
+    def __init__(self, conn: StoreConnection, run_id: str) -> None:
+        self._conn, self._run_id = conn, run_id
         self._data = self._blank()
         self.machine = 1
         """This machine's number in the run. One that lost the run's folder gets another."""
@@ -52,7 +52,7 @@ class FeedRegistry:
                 if data == old or store.swap_value(_NAME, data, version):
                     return data
 
-        self._data = await self._link.call(swap)
+        self._data = await self._conn.call(swap)
 
     async def enrol(self, *, alone: bool) -> int:
         """Take a machine's number. With `alone`, what the run did before no longer counts."""

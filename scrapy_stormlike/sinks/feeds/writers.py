@@ -58,8 +58,8 @@ class Buffer(io.BufferedIOBase):
 class Writer(ABC):
     """Writes one batch for one worker."""
 
-    def __init__(self, batch: Batch, worker: str, holders: Collection[str]) -> None:
-        self.batch, self._worker, self._holders = batch, worker, holders
+    def __init__(self, batch: Batch, worker: str, buffering: Collection[str]) -> None:
+        self.batch, self._worker, self._buffering = batch, worker, buffering
         self._is_marked = False
         self.buffer = Buffer()
         self._head: list[bytes] = []
@@ -98,7 +98,7 @@ class Writer(ABC):
 
     def _owner(self) -> str:
         """A worker may begin to hold items late. What it wrote until then does not come again."""
-        if self._holders:
+        if self._buffering:
             return self._worker
         if not self._is_marked:
             with self.batch.record.edit() as record:
@@ -114,8 +114,8 @@ class Writer(ABC):
 
 
 class SpoolWriter(Writer):
-    def __init__(self, batch: Batch, worker: str, holders: Collection[str]) -> None:
-        super().__init__(batch, worker, holders)
+    def __init__(self, batch: Batch, worker: str, buffering: Collection[str]) -> None:
+        super().__init__(batch, worker, buffering)
         self.next_part()
 
     def next_part(self) -> None:
@@ -162,13 +162,13 @@ class DirectWriter(Writer):
         self,
         batch: Batch,
         worker: str,
-        holders: Collection[str],
+        buffering: Collection[str],
         registry: FeedRegistry,
         *,
         may_replay: bool,
         shares_header: bool,
     ) -> None:
-        super().__init__(batch, worker, holders)
+        super().__init__(batch, worker, buffering)
         self.path = batch.path.absolute()
         self.has_written = False
         self._registry, self._may_replay, self._shares_header = registry, may_replay, shares_header
@@ -220,7 +220,7 @@ class DirectWriter(Writer):
         self._end = files.size_of(file)
 
     def _put(self, file: IO[bytes], owner: str, data: bytes) -> None:
-        if data and (self._may_replay or self._holders):
+        if data and (self._may_replay or self._buffering):
             ledger.note(self.batch.folder / f"{owner}.ledger", file, data)
         file.write(data)
 

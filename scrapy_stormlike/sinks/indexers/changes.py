@@ -22,7 +22,7 @@ class _Content(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Harvest:
+class PageOutput:
     """The documents that one visit gave."""
 
     url: str
@@ -66,44 +66,44 @@ def _is_gone(visit: Visit) -> bool:
     return visit.http_status in {404, 410} or visit.cause == "robots.txt"
 
 
-def judge(visit: Visit, harvest: Harvest, layout: str) -> None:
-    """Set `visit.changed` and the harvest's verdicts, and leave in it only what is believed."""
+def judge(visit: Visit, output: PageOutput, layout: str) -> None:
+    """Set `visit.changed` and the output's verdicts, and leave in it only what is believed."""
     before = _Content(*stored) if (stored := visit.private.get(_KEY)) else None
     if not 200 <= (visit.http_status or 0) < 300:
         # What a spider makes of an error must not take the page's place.
-        harvest.drafts = {
+        output.drafts = {
             ref: draft
-            for ref, draft in harvest.drafts.items()
+            for ref, draft in output.drafts.items()
             if not draft.numbered and ref.key != visit.url
         }
         if _is_gone(visit):
-            _forget(visit, harvest, before)
+            _forget(visit, output, before)
         elif visit.http_status == 304:
             visit.changed = False
     elif visit.status in {Status.FETCHED, Status.REDIRECTION}:
-        _compare(visit, harvest, before, layout)
+        _compare(visit, output, before, layout)
 
 
-def unjudge(visit: Visit, harvest: Harvest) -> None:
+def unjudge(visit: Visit, output: PageOutput) -> None:
     """Take the verdict back, so that the next visit finds the same change."""
-    visit.changed = harvest.change = None
+    visit.changed = output.change = None
     visit.private.pop(VALIDATORS, None)
     visit.private.pop(_KEY, None)
     if visit.row and _KEY in visit.row.private:
         visit.private[_KEY] = visit.row.private[_KEY]
 
 
-def _forget(visit: Visit, harvest: Harvest, before: _Content | None) -> None:
+def _forget(visit: Visit, output: PageOutput, before: _Content | None) -> None:
     visit.private.pop(_KEY, None)
     visit.private.pop(VALIDATORS, None)
-    harvest.complete = harvest.gone = True
+    output.complete = output.gone = True
     if before and before.state != "noindex":
-        harvest.change = "gone"
+        output.change = "gone"
 
 
-def _compare(visit: Visit, harvest: Harvest, before: _Content | None, layout: str) -> None:
-    drafts = harvest.drafts.values()
-    if harvest.partial and not drafts:
+def _compare(visit: Visit, output: PageOutput, before: _Content | None, layout: str) -> None:
+    drafts = output.drafts.values()
+    if output.partial and not drafts:
         return
     noindex = bool(drafts) and all(draft.noindex for draft in drafts)
     blank = all(draft.blank for draft in drafts)
@@ -111,13 +111,13 @@ def _compare(visit: Visit, harvest: Harvest, before: _Content | None, layout: st
         # One empty answer is more likely a fault than news. A 304 must not vouch for it.
         visit.private[_KEY] = list(before._replace(state="doubted"))
         visit.private.pop(VALIDATORS, None)
-        harvest.drafts, harvest.doubted = {}, True
+        output.drafts, output.doubted = {}, True
         return
 
-    harvest.complete = not harvest.partial
+    output.complete = not output.partial
     if not drafts:
         if before:
-            _forget(visit, harvest, before)
+            _forget(visit, output, before)
         visit.changed = _validators_differ(visit)
         return
 
@@ -127,11 +127,11 @@ def _compare(visit: Visit, harvest: Harvest, before: _Content | None, layout: st
         visit.changed = before.signature != signature
     was_listed = before is not None and before.state != "noindex"
     if noindex:
-        harvest.change = "gone" if was_listed else None
+        output.change = "gone" if was_listed else None
     elif not was_listed:
-        harvest.change = "new"
+        output.change = "new"
     elif visit.changed:
-        harvest.change = "changed"
+        output.change = "changed"
 
 
 def _validators_differ(visit: Visit) -> bool | None:

@@ -71,7 +71,7 @@ class Hit(NamedTuple):
     """Its values of the fields that the search sorts by."""
 
 
-class Group(NamedTuple):
+class Bucket(NamedTuple):
     size: int
     due: int | None
     """The earliest."""
@@ -140,7 +140,7 @@ class Index(ABC):
         """
 
     @abstractmethod
-    def group(self, query: Query, by: str, limit: int = 10_000) -> dict[str, Group]:
+    def group(self, query: Query, by: str, limit: int = 10_000) -> dict[str, Bucket]:
         """The largest groups of matches that share a value of the field `by`, largest first."""
 
     @abstractmethod

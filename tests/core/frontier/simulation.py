@@ -1,6 +1,6 @@
 """Workers on one SQLite store, in virtual time.
 
-The frontier, tracker, intake and ending are real. Scrapy's engine, the store's thread and the
+The frontier, tracker, enqueuer and ending are real. Scrapy's engine, the store's thread and the
 network are played here, and each call to the store is a step at which a worker may be killed.
 """
 
@@ -104,7 +104,7 @@ class _MortalStore:
         return getattr(worker.world.store, name)
 
 
-class _Link:
+class _Connection:
     give_up_at = math.inf
 
     def __init__(self, worker):
@@ -130,18 +130,18 @@ class Worker(Process):
     def __init__(self, world, *, steps=math.inf, holds=False):
         self.world, self.steps_left, self.holds = world, steps, holds
         self.is_dead, self.entry, self.unsaved, self.busy = False, None, [], set()
-        self.link, self.wakeup, self.spider = _Link(self), Wakeup(), Walker(site=world.site)
+        self.conn, self.wakeup, self.spider = _Connection(self), Wakeup(), Walker(site=world.site)
         self.crawler = crawler = SimpleNamespace(
             settings=SETTINGS, spider=self.spider, signals=SignalManager(object())
         )
         self.spider.crawler, crawler.stats = crawler, StatsCollector(crawler)
         crawler.request_fingerprinter = RequestFingerprinter()
         runtime = Runtime.of(crawler)
-        runtime.store, self.pacer = self.link, runtime.shared(Politeness).pacer
+        runtime.store, self.pacer = self.conn, runtime.shared(Politeness).pacer
         self.frontier = Frontier(
-            *(SETTINGS, self.link, self.pacer, crawler.stats),
+            *(SETTINGS, self.conn, self.pacer, crawler.stats),
             sinks=[] if holds else [self._save],
-            holders=["a pipeline"] if holds else [],
+            buffering=["a pipeline"] if holds else [],
             wake=self.wakeup.notify,
             abort=lambda: world.errors.append("a worker has failed"),
             clock=world.loop.time,
@@ -178,7 +178,7 @@ class Worker(Process):
             return
         self.tracker = tracker = Tracker(self.crawler, self.spider, frontier)
         opening = SimpleNamespace(
-            frontier=frontier, link=self.link, crawl_link=self.link, batch=None, job=""
+            frontier=frontier, conn=self.conn, crawl_conn=self.conn, batch=None, job=""
         )
         opening.folders = SimpleNamespace(remove_all_but=lambda runs: None)
         ending = RunCloser(self.crawler, self.spider, opening, RunStats(self.crawler, frontier))
@@ -189,7 +189,7 @@ class Worker(Process):
 
         frontier.start_again = start_again
         tracker.enqueue(start)
-        tracker.intake.sort_loose_children()
+        tracker.enqueuer.sort_loose_children()
         frontier.end_start()
         while (self.busy or frontier.has_work()) and not frontier.failed:
             while len(self.busy) < 4 and (request := tracker.next_request()):

@@ -105,6 +105,6 @@ def test_ended_runs_are_swept_a_share_at_a_time_and_unfinished_jobs_never(crawl)
     crawl.now += 24 * 99 * HOUR
     latest = crawl.work(crawl.take(), rows=1)
     for left in (2, 0):
-        runs.Sweeper(crawl.open, 3).sweep_own(crawl.store, "shop", latest.number)
+        runs.RunPruner(crawl.open, 3).prune_own(crawl.store, "shop", latest.number)
         assert [crawl.rows(batch) for batch in (job, ended, latest)] == [2, left, 1]
     assert runs.read_history(crawl.store).batches == [job, latest]

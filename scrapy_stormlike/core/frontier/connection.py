@@ -16,7 +16,7 @@ T = TypeVar("T")
 STOP_PATIENCE = 10.0
 
 
-class StoreLink:
+class StoreConnection:
     def __init__(self, connect: Callable[[], Store]) -> None:
         self._connect = connect
         self._store: Store | None = None

@@ -38,7 +38,7 @@ _MOST_LOOSE_CHILDREN = 5000
 _LOOSE_CHILDREN_WAIT = 0.2
 
 
-class Intake:
+class Enqueuer:
     def __init__(
         self, crawler: Crawler, spider: Spider, frontier: Frontier, codec: RequestCodec
     ) -> None:
