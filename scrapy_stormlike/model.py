@@ -82,6 +82,7 @@ class UrlState(TypedDict, total=False):
     parses: int  # How often the page reached its callback.
     errors: int  # Failed visits in a row.
     good: bool  # It was once fetched well.
+    lookalike: bool  # It is a real page that is worded like a challenge.
     damaged: bool  # It has never arrived whole.
     interval: float  # The adaptive interval, in seconds.
     cut: dict[str, Any]  # Under which `limits` the page was last cut, and `why`.

@@ -16,7 +16,9 @@ from scrapy_stormlike.core.frontier.writes import write_discoveries
 from scrapy_stormlike.core.policy.transitions import Transitions
 from scrapy_stormlike.core.seeds import find_sources, read_seeds
 from scrapy_stormlike.errors import ConfigError
+from scrapy_stormlike.model import UrlRecord
 from scrapy_stormlike.utils.batching import batches
+from scrapy_stormlike.utils.urls.spellings import are_namesakes
 from scrapy_stormlike.utils.wording import counted
 
 _BATCH = 5000
@@ -26,6 +28,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "seeds", nargs="+", metavar="SEED", help="a URL, a file or glob of seed lines, or -"
     )
+
+
+def _by_key(rows: list[UrlRecord]) -> list[dict[str, UrlRecord]]:
+    """Different pages that share a key must be written one after the other."""
+    groups: list[dict[str, UrlRecord]] = [{}]
+    for row in rows:
+        if are_namesakes(groups[0].get(row.key, row).url, row.url):
+            groups.append({row.key: row})
+        else:
+            groups[0][row.key] = row
+    return groups
 
 
 def run(context: Context, args: argparse.Namespace) -> None:
@@ -53,11 +66,12 @@ def run(context: Context, args: argparse.Namespace) -> None:
             name_queues(new)
             store.put_values({INJECTED: store.now()})
             scope.add(store, new)
-            added, _ = write_discoveries(
-                store, {row.key: row for row in new}, transitions, schedule
+            added = sum(
+                len(write_discoveries(store, rows, transitions, schedule)[0])
+                for rows in _by_key(new)
             )
-            counts["added"] += len(added)
-            counts["known"] += len(seeds) - len(added)
+            counts["added"] += added
+            counts["known"] += len(seeds) - added
     if counts["skipped"] and not counts["added"] + counts["known"]:
         raise ConfigError("None of the seeds is valid.")
     if unnamed:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from scrapy.http.cookies import CookieJar
 
 from scrapy_stormlike._internals.cookies import cookies_of
+from scrapy_stormlike.core.policy.bodies import decode
 from scrapy_stormlike.core.policy.metadata import depth_of
 from scrapy_stormlike.core.policy.transitions import TEMPORARY
 from scrapy_stormlike.core.runtime import visit_of
@@ -38,6 +39,23 @@ _REFUSALS = frozenset({400, 401, 403, 412})
 _MOST_VAIN_TRIES = 3
 _LOGIN = re.compile(r"(?:log|sign)[_-]?[io]n\b|\b(?:o?auth|sso|session)\b|(?:token|key)=", re.I)
 _REFRESH = re.compile(rb"""http-equiv\s*=\s*["']?refresh""", re.I)
+_WANTS_COOKIES = re.compile(
+    rb"(?:enable|requires?|turn on) cookies|cookies? (?:(?:are|is|must be) )?(?:required|disabled"
+    rb"|(?:not )?enabled)|session (?:has )?(?:expired|timed out)",
+    re.I,
+)
+_SHORT_PAGE = 4096
+
+
+def _start_of(response: Response) -> bytes:
+    """The body is not decompressed yet."""
+    encoding = b",".join(response.headers.getlist(b"Content-Encoding"))
+    return (decode(response.body, encoding, _SHORT_PAGE) or response.body)[:_SHORT_PAGE]
+
+
+def _asks_for_cookies(response: Response) -> bool:
+    is_short_page = response.status == 200 and len(response.body) < _SHORT_PAGE
+    return is_short_page and bool(_WANTS_COOKIES.search(_start_of(response)))
 
 
 def _is_idle(cookie: Cookie) -> bool:
@@ -109,14 +127,18 @@ class PageCookiesMiddleware(CookiesMiddleware):
     def _may_want_cookies(self, request: Request, response: Response) -> bool:
         if ROBOTS_TXT_KEY in request.meta:
             return False
-        if response.status in TEMPORARY:
-            has_returned = request.url in visit_of(request).private.get("via", ())
-            return has_returned or self._vain_tries[host_of(request.url)] < _MOST_VAIN_TRIES
+        is_redirect = response.status in {301, 308, *TEMPORARY}
+        if is_redirect and request.url in visit_of(request).private.get("via", ()):
+            return True
+        if response.status in TEMPORARY or _asks_for_cookies(response):
+            return self._vain_tries[host_of(request.url)] < _MOST_VAIN_TRIES
         return response.status in _REFUSALS
 
     def _conclude_try(self, request: Request, response: Response) -> None:
         has_led_back = response.status in TEMPORARY and "via" in visit_of(request).private
-        if response.status < 300 or response.status == 304:
+        if _asks_for_cookies(response):
+            self._vain_tries[host_of(request.url)] += 1
+        elif response.status < 300 or response.status == 304:
             self._count("needed")
             for cookie in self._cookies(request).values():
                 cookie.set_nonstandard_attr(_IDLE, "")
@@ -131,7 +153,7 @@ class PageCookiesMiddleware(CookiesMiddleware):
         leads_on = (
             response.status in TEMPORARY
             or b"Refresh" in response.headers
-            or bool(_REFRESH.search(response.body, 0, 4096))
+            or bool(_REFRESH.search(_start_of(response)))
         )
         is_seed = visit.row is not None and not depth_of(visit.metadata)
         if is_seed and any(map(_LOGIN.search, [request.url, *visit.private.get("via", ())])):

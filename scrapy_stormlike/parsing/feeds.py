@@ -52,7 +52,7 @@ class FeedReader:
         entries = []
         for batch in _batches(markup):
             feed = self._workers.call(
-                "feed parsing", "scrapy_stormlike.parsing.formats.feed:read", batch
+                "feed parsing", "scrapy_stormlike.parsing.formats.feed:read", batch, url=page.url
             )
             for cut in map(Cut._make, feed["cuts"]):
                 if cut.allowed or is_whole:

@@ -23,7 +23,7 @@ _VISIBILITY = re.compile(r"(?<![\w-])visibility\s*:\s*(\w+)", re.I)
 _BLOCK_DISPLAYS = ("block", "flex", "grid", "list-item", "table")
 _CSS_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.S)
 _CSS_PART = re.compile(r"([^{}]*+)([{}]|\Z)")
-_CSS_NAME = re.compile(r"[.#][a-zA-Z_][\w-]*", re.A)
+_CSS_NAME = re.compile(r"[.#][a-zA-Z_](?:[\w-]|\\\W)*", re.A)
 _MAX_SHEET = 200_000
 
 
@@ -72,6 +72,8 @@ def show(tree: LexborHTMLParser, elements: Elements) -> None:
     hidden = _hidden_by_sheets(tree, elements("style")) + _unslotted(elements)
     hidden += [node for node in elements("dialog") if "open" not in node.attributes]
     hidden += _hidden_by_attributes(tree)
+    if hidden and elements("script") and len(mains := elements("main")) == 1:
+        hidden = _except_around(mains[0], hidden)
     for node in elements("input"):
         attributes = node.attributes
         words = attributes.get("value") or attributes.get("placeholder")
@@ -89,6 +91,16 @@ def show(tree: LexborHTMLParser, elements: Elements) -> None:
         if node.tag not in {"html", "body"}:
             node.remove(recursive=False)
     _choose_noscript(tree, elements("noscript"))
+
+
+def _except_around(main: LexborNode, hidden: list[LexborNode]) -> list[LexborNode]:
+    """A page hides its only `<main>` just until its scripts have run."""
+    around = set()
+    node: LexborNode | None = main
+    while node is not None:
+        around.add(node.mem_id)
+        node = node.parent
+    return [node for node in hidden if node.mem_id not in around]
 
 
 def _hidden_by_attributes(tree: LexborHTMLParser) -> list[LexborNode]:
@@ -132,6 +144,8 @@ def _hidden_by_sheets(tree: LexborHTMLParser, styles: list[LexborNode]) -> list[
     if len(sheet) > _MAX_SHEET or not ("none" in sheet or "hidden" in sheet):
         return []
     hiding, showing = _names_in(sheet)
+    # What is shown to readers without scripts, scripts show to the others.
+    showing |= _names_in("".join(node.text() for node in styles if ancestor(node, "noscript")))[1]
     hidden = []
     for node in tree.css("[class],[id]") if hiding else ():
         attributes = node.attributes
@@ -159,7 +173,11 @@ def _names_in(sheet: str) -> tuple[frozenset[str], frozenset[str]]:
                 showing.update(_CSS_NAME.findall(selectors) if values else ())
             elif not preludes:
                 hiding.update(filter(_CSS_NAME.fullmatch, map(str.strip, selectors.split(","))))
-    return frozenset(hiding), frozenset(showing)
+    return _unescaped(hiding), _unescaped(showing)
+
+
+def _unescaped(names: set[str]) -> frozenset[str]:
+    return frozenset(name.replace("\\", "") for name in names)
 
 
 def _unslotted(elements: Elements) -> list[LexborNode]:

@@ -18,7 +18,7 @@ from scrapy_stormlike.model import Metadata, Outlink, Status, UrlRecord, UrlStat
 from scrapy_stormlike.parsing import Page
 from scrapy_stormlike.scheduler.detours import Detours
 from scrapy_stormlike.settings.recrawl import FOLLOW_REDIRECTS
-from scrapy_stormlike.urlfilters import DepthFilter
+from scrapy_stormlike.urlfilters import DepthFilter, TrackingFilter
 from scrapy_stormlike.urlfilters.outlinks import Outlinks
 from scrapy_stormlike.urlfilters.shared import url_filters
 from scrapy_stormlike.utils.urls import redact, url_key
@@ -49,6 +49,7 @@ class LinkFollower:
         self._depth_priority = settings.getint("DEPTH_PRIORITY")
         self._lost_seeds = 0
         self._detours = Detours()
+        self._removes_tracking = any(isinstance(f, TrackingFilter) for f in self._chain.filters)
         if any(isinstance(each, DepthFilter) for each in self._chain.filters):
             self._frontier.transitions.limits_depth = True
 
@@ -106,6 +107,8 @@ class LinkFollower:
         seen = SeenWithin(frontier.seen, depth_of(inherited))
         kept = list(self._outlinks.keep(links, source.url, metadata, seen.add))
         frontier.stats.inc_value("stormlike/outlinks/kept", len(kept))
+        if self._removes_tracking and (n := sum(without_tracking(x.url) != x.url for x in links)):
+            frontier.stats.inc_value("stormlike/outlinks/tracking_removed", n)
         for link in kept:
             row = UrlRecord(
                 url_key(link.url), self._queue_of(link.url), link.url, metadata=inherited

@@ -13,7 +13,11 @@ from scrapy_stormlike.core.policy.transitions import GONE
 from scrapy_stormlike.core.runtime import Runtime, visit_of
 from scrapy_stormlike.document import Document
 from scrapy_stormlike.model import Status, Visit
-from scrapy_stormlike.parsing.challenges import has_challenge_header, reads_as_challenge
+from scrapy_stormlike.parsing.challenges import (
+    has_challenge_header,
+    may_be_real,
+    reads_as_challenge,
+)
 from scrapy_stormlike.urlfilters import TrackingFilter
 from scrapy_stormlike.urlfilters.shared import url_filters
 from scrapy_stormlike.utils.urls.spellings import without_tracking
@@ -68,13 +72,25 @@ class DocumentMiddleware(Component):
                     _remove_tracking(output)
             yield output
         if _is_challenge(visit):
-            _set_aside(visit, _CHALLENGE)
+            if visit.page.refresh:
+                visit.http_status = None  # It is followed, but says nothing of the page.
+            else:
+                _set_aside(visit, _CHALLENGE)
 
 
 def _is_challenge(visit: Visit) -> bool:
+    """A page that may be real is believed, unless it would replace one that read otherwise."""
     page = visit.page
-    is_final_html = page is not None and page.kind == "html" and page.refresh is None
-    return is_final_html and reads_as_challenge(page.title, page.text)
+    if page is None or page.kind != "html":
+        return False
+    if not reads_as_challenge(page.title, page.text, page.body):
+        visit.private.pop("lookalike", None)
+        return False
+    replaces = visit.private.get("good") and not visit.private.get("lookalike")
+    if replaces or not may_be_real(page):
+        return True
+    visit.private["lookalike"] = True
+    return False
 
 
 def _blocks(response: Response) -> bool:
@@ -83,7 +99,7 @@ def _blocks(response: Response) -> bool:
         return False
     text = response.xpath("//body//text()[not(parent::script or parent::style)]").getall()
     title = response.xpath("normalize-space(//title)").get("")
-    return reads_as_challenge(title, " ".join(" ".join(text).split()))
+    return reads_as_challenge(title, " ".join(" ".join(text).split()), response.body)
 
 
 def _set_aside(visit: Visit, cause: str) -> None:

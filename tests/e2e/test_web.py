@@ -167,6 +167,13 @@ def test_urls_that_were_stored_with_tracking_parameters_are_not_doubled(crawl, w
     assert crawl.texts(site) == {"/": "home", "/a?utm_source=x": "a"}
     crawl(site)
     assert crawl.texts(site) == {"/": "home", "/a": "a"}
+    assert "'stormlike/outlinks/tracking_removed': 1," in crawl.log
+
+
+def test_inject_keeps_pages_that_share_a_key(project):
+    urls = [f"http://site.test/{path}" for path in ("a+b", "a%2Bb", "a+b", "a%2Bb")]
+    assert "2 added, 2 known" in project.command("inject", *urls).out
+    assert set(project.export()) == set(urls)
 
 
 def test_cookies(crawl, web):
@@ -207,9 +214,21 @@ def test_cookies(crawl, web):
 
     hoard, trail = (web.site({"/robots.txt": ""}, other=each) for each in (hoarding, trailing))
     chain, fan = renewing(lambda n: [f"/{min(n + 1, 8)}"]), renewing(lambda n: paths[1:9])
-    strict = [wanting(Reply("", 403)), wanting(redirect("/sorry"))]
+    refusals = Reply("", 403), redirect("/sorry"), page(text="Please enable cookies.")
+    strict = list(map(wanting, refusals))
+    refresh = "<meta http-equiv=refresh content='0;url={}'>".format
+    gated = [
+        web.site(
+            {"/": page("/a", text="door"), "/robots.txt": ""}
+            | {"/a": lambda hit, refusal=refusal: page(text="in") if cookies(hit) else refusal}
+        )
+        for refusal in (redirect("/a", 301, **{"Set-Cookie": "k=1"}), refresh("/gate"))
+    ]
+    gate = gzip.compress(refresh("/a").encode())
+    gated[1].pages["/gate"] = Reply(gate, headers=GZIP | {"Set-Cookie": "k=1"})
     members = wanting(page(text="please log in"), "/login")
-    crawl(hoard, trail, chain, fan, *strict, members.url("/login"))
+    crawl(hoard, trail, chain, fan, *strict, *gated, members.url("/login"))
+    assert [crawl.texts(site) for site in gated] == [{"/": "door", "/a": "in"}] * 2
     assert len(crawl.texts(hoard)) == 81
     assert max(len(hit.headers["Cookie"] or "") for hit in hoard.hits) < 4000
     assert crawl.texts(trail) == dict.fromkeys(["/", "/a", "/b"], "trail:")
@@ -224,19 +243,32 @@ def test_a_challenge_never_replaces_a_document(crawl, web):
         "/aws": Reply(page(text="wait"), 202, {"x-amzn-waf-action": "challenge"}),
         "/title": page("/cdn-cgi/x", title="Just a moment...", text="wait"),
         "/notice": notice,
+        "/framed": "<meta name=robots content=noindex><iframe>Incapsula incident ID: 1</iframe>",
+        "/german": "<p>Einen Moment<script>window._cf_chl_opt = {}</script>",
+        "/refresh": "<meta http-equiv=refresh content='1;url=/check'>" + notice,
+        "/in-template": page("/", "/about", "/aws", title="Service Unavailable", text="sorry"),
         "/404": Reply(notice, 404),
         "/accepted": Reply(page(text="wait"), 202),
         "/nothing": Reply("", 204),
     }
     site = with_home(web, dict.fromkeys([*answers, "/about"], page(text="article")))
+    real = {
+        "/novel": ("Forbidden", "It is a novel. " * 20 + "End", []),
+        "/poem": ("Just a moment", "verse", ["/", "/novel", "/pool"]),
+        "/pool": ("News", "The pool is down for maintenance.", []),
+    }
+    site.pages |= {
+        path: page(*links, title=title, text=text) for path, (title, text, links) in real.items()
+    }
+    site.pages["/"] = page(*site.pages, text="home")
     crawl(site)
     about = "Why does it say that it is checking your browser? " * 10
     site.pages |= answers | {"/about": page(text=about)}
     for _ in range(2):
         crawl(site)
         expected = {"/": "home", "/about": about.strip()} | dict.fromkeys(answers, "article")
-        assert crawl.texts(site) == expected
-        assert "'stormlike/failed/challenge or block page': 4," in crawl.log
+        assert crawl.texts(site) == expected | {path: each[1] for path, each in real.items()}
+        assert "'stormlike/failed/challenge or block page': 7," in crawl.log
 
 
 def test_later_runs_find_what_was_hidden(crawl, web):
@@ -258,6 +290,22 @@ def test_later_runs_find_what_was_hidden(crawl, web):
     assert crawl.texts(liar) == {"/": "new"}
     assert [hit.headers["If-None-Match"] for hit in liar.hits if hit.path == "/"].count('"1"') == 3
     assert "/a" in crawl.texts(down)
+
+
+def test_a_304_hides_no_link_from_wider_rules(crawl, web):
+    home = tagged(page("/docs/a", "/docs/b.png", "/docs/old", "/blog", text="home"))
+    site = web.site({"/docs/": home, "/robots.txt": ""}, other=page(text="leaf"))
+    settings = {"STORMLIKE_SCOPE": "path", "STORMLIKE_EXCLUDE": "*/old"}
+    crawl(site.url("/docs/"), **settings)
+    for wider, found in [
+        ({"STORMLIKE_EXCLUDE": "*/older"}, "/docs/old"),
+        ({"STORMLIKE_SCOPE": "host"}, "/blog"),
+        ({"STORMLIKE_URL_FILTERS": []}, "/docs/b.png"),
+    ]:
+        assert found not in site.paths()
+        settings |= wider
+        crawl(site.url("/docs/"), **settings)
+        assert found in crawl.texts(site)
 
 
 @pytest.mark.parametrize("held", [False, True], ids=["fetched", "in flight"])

@@ -46,6 +46,10 @@ PAGES = [
     ("<style>.h, #i {display:none}</style>one<p class='x h'>two<p id=i>three", "one", ""),
     ("<style>.t{display:none}.on{display:block}</style><p class='t on'>a<p class=t>b", "a", ""),
     ("<style>@media print{.h{display:none}}</style><p class=h>one", "one", ""),
+    (r"<style>.h{display:none}.m\:b{display:block}</style><p class='h m:b'>one", "one", ""),
+    ("<style>p{color:red}.h{display:none}</style><noscript><style>.h{display:block}</style>"
+     "</noscript><p class=h id=p>one<script>p.style.display='block'</script>", "one", ""),
+    ("a<div id=d hidden><main>b<p hidden>c</main></div><script>d.hidden=false</script>", "a b", ""),
     ("<dialog>shut</dialog><dialog open>open</dialog>", "open", ""),
     ("one<datalist><option>two</datalist><video>three</video><canvas>four</canvas>", "one", ""),
     ("an article<noscript>Enable JavaScript</noscript><noscript>x</noscript>", "an article", ""),

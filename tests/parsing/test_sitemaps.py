@@ -192,6 +192,14 @@ def test_any_markup_gives_only_web_links(parse, pieces):
     assert urls(page)[0] == A + "1" and all(url.startswith("http://") for url in urls(page))
 
 
+def test_links_of_a_feed_are_resolved_against_xml_base(parse):
+    feed = """<feed xmlns="http://www.w3.org/2005/Atom" xml:base="/blog/">
+        <entry xml:base="2031/"><link href="post"/></entry><entry><link href="next"/></entry>
+        <entry><link xml:base="//b.test/c/" href="d"/></entry></feed>"""
+    found = urls(parse(feed, "http://a.test/two/feed"))
+    assert found == ["http://a.test/blog/2031/post", "http://a.test/blog/next", "http://b.test/c/d"]
+
+
 def test_feed_metadata(parse):
     body = rss(
         "<link>/1</link><title> A\n&amp; B </title><description>D&#0;</description>"

@@ -28,7 +28,7 @@ _PROLOG = re.compile(r".*?(?=<(?:\w+:)?(?:rss|feed|rdf)[\s>])", re.S | re.I)
 _CDATA_OR_AMPERSAND = re.compile(r"<!\[CDATA\[.*?(?:\]\]>|\Z)|&(?:#?\w{1,32};)?", re.S)
 
 
-def read(body: bytes) -> dict[str, Any]:
+def read(body: bytes, url: str) -> dict[str, Any]:
     text = body.decode()
     # Entity declarations go with the prolog.
     prolog = _PROLOG.match(text)
@@ -36,10 +36,13 @@ def read(body: bytes) -> dict[str, Any]:
         raise StormlikeError("it is neither RSS nor Atom")
     mended = _CDATA_OR_AMPERSAND.sub(_mend, text[prolog.end() :])
     _check_depth(mended)
+    headers = {"content-type": "application/xml; charset=utf-8"}
+    if "xml:base" in mended:
+        headers["content-location"] = url  # What a relative `xml:base` is resolved against.
     # Anything but a stream would be taken for a URL or file name to open.
     feed = feedparser.parse(
         io.BytesIO(mended.encode()),
-        response_headers={"content-type": "application/xml; charset=utf-8"},
+        response_headers=headers,
         sanitize_html=False,
         resolve_relative_uris=False,
     )
