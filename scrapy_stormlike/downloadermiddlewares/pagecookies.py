@@ -16,7 +16,7 @@ from scrapy_stormlike.core.policy.metadata import depth_of
 from scrapy_stormlike.core.policy.transitions import TEMPORARY
 from scrapy_stormlike.core.runtime import visit_of
 from scrapy_stormlike.downloadermiddlewares.cookies import CookiesMiddleware
-from scrapy_stormlike.downloadermiddlewares.politeness import ROBOTS_TXT_KEY
+from scrapy_stormlike.fetching.politeness import ROBOTS_TXT_KEY
 from scrapy_stormlike.utils.urls import host_of
 from scrapy_stormlike.utils.urls.names import looks_random
 

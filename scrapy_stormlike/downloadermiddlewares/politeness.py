@@ -9,8 +9,7 @@ from scrapy_stormlike._internals.requests import keep_out_of_http_cache
 from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.core.frontier.seeding import address_of
 from scrapy_stormlike.core.runtime import Runtime
-from scrapy_stormlike.fetching.politeness import ROBOTS_TXT_KEY as ROBOTS_TXT_KEY
-from scrapy_stormlike.fetching.politeness import Politeness
+from scrapy_stormlike.fetching.politeness import ROBOTS_TXT_KEY, Politeness
 from scrapy_stormlike.utils.urls import host_of
 
 if TYPE_CHECKING:
