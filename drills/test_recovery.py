@@ -5,6 +5,7 @@ import signal
 import sqlite3
 import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -43,6 +44,9 @@ class SQLiteFile:
     def restore(self):
         self._copy(self.copy, self.live)
 
+    def movable_clock(self, project):
+        return lambda: project.write("jumped", "")
+
     def _copy(self, source, target):
         with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
             old.backup(new)
@@ -64,6 +68,22 @@ class OwnServer:
         shutil.copytree(self.copy, server.folder)
         server.give(server.folder, *server.folder.rglob("*"))
         server.start()
+
+    def movable_clock(self, project):
+        """Return what puts the server's clock an hour forward."""
+        server, offset = self.server, self.server.folder / "clock"
+        if not (library := next(Path("/usr/lib").glob("*/faketime/libfaketime.so.1"), None)):
+            pytest.skip("libfaketime is not installed: run `make servers`")
+        offset.write_text("+0")
+        server.environment = lambda: {
+            "LD_PRELOAD": str(library),
+            "FAKETIME_TIMESTAMP_FILE": str(offset),
+            "FAKETIME_NO_CACHE": "1",
+            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+        }
+        server.stop()
+        server.start()
+        return lambda: offset.write_text("+1h")
 
 
 @pytest.fixture(params=["sqlite", "postgresql", "redis"])
@@ -130,9 +150,7 @@ def test_a_page_that_kills_its_workers(project, web, store):
 
 
 def test_a_clock_that_jumps(project, web, store):
-    """Only SQLite goes by this machine's clock, and the servers' clocks cannot be set."""
-    if not isinstance(store, SQLiteFile):
-        pytest.skip("the server's clock cannot be set")
+    jump = store.movable_clock(project)
     site = set_up(project, web, store, 5)
     answers = iter([Reply("", 429, {"Retry-After": "15"})])
     usual = site.pages["/0"]
@@ -140,7 +158,7 @@ def test_a_clock_that_jumps(project, web, store):
     process = project.start("crawl", "storm", "-o", "items.jsonl")
     wait_for(site.paths)
     time.sleep(3)
-    project.write("jumped", "")
+    jump()
     assert "clock has jumped" in process.wait().log
     first, second, *_ = (hit.at for hit in site.hits if hit.path == "/0")
     assert second - first >= 15

@@ -9,11 +9,11 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from itertools import chain, groupby, tee
 from operator import attrgetter
 from pathlib import Path
+from zipfile import ZipFile
 
 from scrapy_stormlike.api.transfer import Chunk, read_export, read_header
 from scrapy_stormlike.commands.context import Context
@@ -28,6 +28,7 @@ from scrapy_stormlike.stores.base import Store, part_name
 from scrapy_stormlike.stores.migrations import note_injected_urls
 from scrapy_stormlike.stormcrawler.status_import import to_row, was_seed
 from scrapy_stormlike.stormcrawler.status_sources import Record, read_status
+from scrapy_stormlike.utils import packed
 from scrapy_stormlike.utils.batching import batches
 from scrapy_stormlike.utils.urls import redact
 
@@ -104,17 +105,12 @@ def run(context: Context, args: argparse.Namespace) -> None:
 
 
 def _import_export(context: Context, name: str, *, merge: bool) -> Tally:
-    with ExitStack() as stack:
-        try:
-            file = sys.stdin.buffer if name == "-" else stack.enter_context(Path(name).open("rb"))
-        except OSError as error:
-            raise ConfigError(f"Cannot read {name}: {error.strerror}.") from None
-        lines, again = tee(_decoded(file, "Standard input" if name == "-" else name))
-        header = read_header(next(filter(str.strip, again), ""))
-        del again  # Or it would keep every line.
-        context.asked_crawl = context.asked_crawl or header.crawl
-        context.require_stopped()
-        tally = _import_chunks(context, read_export(lines), merge=merge)
+    lines, again = tee(_decoded(_read(name), "Standard input" if name == "-" else name))
+    header = read_header(next(filter(str.strip, again), ""))
+    del again  # Or it would keep every line.
+    context.asked_crawl = context.asked_crawl or header.crawl
+    context.require_stopped()
+    tally = _import_chunks(context, read_export(lines), merge=merge)
     if header.format == 1:
         with context.open_store() as store:
             note_injected_urls(store)
@@ -136,6 +132,24 @@ def _import_chunks(context: Context, chunks: Iterator[Chunk], *, merge: bool) ->
                         store.swap_value(name, data, None)
                     tally.add(store, list(chunk.rows.values()), None if part else check)
     return tally
+
+
+def _read(name: str) -> Iterator[bytes]:
+    try:
+        if name == "-":
+            yield from sys.stdin.buffer
+        elif name.lower().endswith(".zip"):
+            with ZipFile(name) as archive:
+                if len(found := packed.members(archive)) != 1:
+                    raise ConfigError(f"{name} holds {len(found)} files. Unpack it, and name one.")
+                with archive.open(found[0]) as member:
+                    yield from packed.chunks(member, found[0])
+        else:
+            with Path(name).open("rb") as file:
+                yield from packed.chunks(file, name)
+    except packed.UNREADABLE as error:
+        reason = getattr(error, "strerror", None) or error
+        raise ConfigError(f"Cannot read {name}: {reason}.") from None
 
 
 def _decoded(file: Iterable[bytes], name: str) -> Iterator[str]:

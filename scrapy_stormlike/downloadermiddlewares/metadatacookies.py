@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from email.utils import formatdate
 from http.cookiejar import Cookie, CookieJar, DefaultCookiePolicy
 from typing import TYPE_CHECKING, Any
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _MOST = 50
 _LONGEST = 4096
+_RELATIVE_PATH = re.compile(r";\s*path\s*=(?!\s*/)[^;]*", re.I)
 _LATEST = 253_402_300_799  # The end of the year 9999.
 
 
@@ -75,7 +77,9 @@ class MetadataJar:
         request = _wrapped(url)
         cookies: list[Cookie] = []
         for value in usable:  # One by one, so that a bad one costs only itself.
-            response: Any = WrappedResponse(Response(url, headers={"Set-Cookie": value}))
+            # RFC 6265 ignores such a Path, whereas the jar would never send the cookie.
+            headers = {"Set-Cookie": _RELATIVE_PATH.sub("", value)}
+            response: Any = WrappedResponse(Response(url, headers=headers))
             cookies += self._jar.make_cookies(response, request)
         return [cookie for cookie in cookies if cookie.value is not None]
 

@@ -14,7 +14,10 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from cachetools import LRUCache
-from scrapy.settings import SETTINGS_PRIORITIES
+from scrapy.settings import SETTINGS_PRIORITIES, default_settings
+
+from scrapy_stormlike.fetching import dns
+from scrapy_stormlike.utils.urls import host_of
 
 if TYPE_CHECKING:
     from scrapy import Request
@@ -23,9 +26,11 @@ if TYPE_CHECKING:
 _LOOK_EVERY = 0.25
 # Silence is measured in looks, so that a blocked event loop makes no host seem to hang.
 _LOOKS_BEFORE_FAILURE = 3
-_LOOKS_UNDER_OUR_LIMIT = 4
-_LOOKS_UNDER_USERS_LIMIT = 12
-_MORE_FOR_KNOWN_HOSTS = 5
+# For a new host, and for one that has served a page.
+_LOOKS_UNDER_OUR_LIMIT = (4, 20)
+_LOOKS_UNDER_USERS_LIMIT = (12, 60)
+_LOOKS_UNDER_LOWERED_LIMIT = (60, 60)
+_HOSTS_THAT_SWAMP = 3
 # Hundreds at once would hold up the event loop, and with it the requests that are timed.
 _TRIALS_A_LOOK = 64
 _MOST_SENT_ASIDE = 1000
@@ -55,8 +60,12 @@ class Concurrency:
         self._places = min(settings.getint("CONCURRENT_REQUESTS") or sockets, sockets)
         self._per_host = min(settings.getint("CONCURRENT_REQUESTS_PER_DOMAIN"), self._places)
         self._sockets_aside = min(_MOST_SENT_ASIDE, sockets - min(self._places, sockets // 2))
-        is_ours = settings.getpriority("CONCURRENT_REQUESTS") == SETTINGS_PRIORITIES["addon"]
-        self._patience = _LOOKS_UNDER_OUR_LIMIT if is_ours else _LOOKS_UNDER_USERS_LIMIT
+        self._is_ours = settings.getpriority("CONCURRENT_REQUESTS") == SETTINGS_PRIORITIES["addon"]
+        self._patience = _LOOKS_UNDER_OUR_LIMIT if self._is_ours else _LOOKS_UNDER_USERS_LIMIT
+        if 0 < settings.getint("CONCURRENT_REQUESTS") < default_settings.CONCURRENT_REQUESTS:
+            self._patience = _LOOKS_UNDER_LOWERED_LIMIT
+        self._spares_proxy = False
+        """The user's limit may be what a proxy allows, and a slow answer the proxy's doing."""
         self._answers = LRUCache[str, bool](_HOSTS_REMEMBERED)
         self._hosts: dict[str, _Host] = {}
         self._host_of: dict[Request, _Host] = {}
@@ -82,6 +91,7 @@ class Concurrency:
         host.requests.add(request)
         if host in self._aside:
             self.discount(request, 1)
+        self._look_soon()
 
     def leave(self, request: Request) -> None:
         self.note_end(request)
@@ -126,8 +136,8 @@ class Concurrency:
         host.sent.add(request)
         self._sent += 1
         self._sent_aside += host in self._aside
-        if self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(_LOOK_EVERY, self._keep_looking)
+        if not self._is_ours and request.meta.get("proxy"):
+            self._spares_proxy = True
 
     def note_end(self, request: Request, *, answered: bool = False, page: bool = True) -> None:
         """Only a `page` shows that a host answers, since robots.txt may be served by its proxy."""
@@ -144,10 +154,14 @@ class Concurrency:
         elif host.silent_looks >= _LOOKS_BEFORE_FAILURE:
             self._learn(host, answers=False)
 
+    def _look_soon(self) -> None:
+        if self._timer is None and self._hosts:
+            self._timer = asyncio.get_running_loop().call_later(_LOOK_EVERY, self._keep_looking)
+
     def _keep_looking(self) -> None:
+        self._timer = None
         self.look()
-        loop = asyncio.get_running_loop()
-        self._timer = loop.call_later(_LOOK_EVERY, self._keep_looking) if self._sent else None
+        self._look_soon()
 
     def look(self) -> None:
         """Call it four times a second."""
@@ -156,10 +170,13 @@ class Concurrency:
             if host.sent:
                 is_silent = all(map(self._is_silent, host.sent))
                 host.silent_looks = host.silent_looks + 1 if is_silent else 0
-            if host.silent_looks > self._patience * (_MORE_FOR_KNOWN_HOSTS if host.answers else 1):
+            elif dns.pending and host.answers is not False:
+                host.silent_looks += any(host_of(r.url) in dns.pending for r in host.requests)
+            if host.silent_looks > self._patience[bool(host.answers)]:
                 self._learn(host, answers=False)
-        hanging = sum(len(host.requests) for host in hosts if host.answers is False)
-        self._is_swamped, self._trials = 2 * hanging >= self._places, _TRIALS_A_LOOK
+        hanging = [len(host.requests) for host in hosts if host.answers is False]
+        self._is_swamped = len(hanging) >= _HOSTS_THAT_SWAMP and 2 * sum(hanging) >= self._places
+        self._trials = _TRIALS_A_LOOK
         for host in hosts:
             self._sort(host)
         if len(self.uncounted) > before:
@@ -172,6 +189,7 @@ class Concurrency:
 
     def _sort(self, host: _Host) -> None:
         aside = self._is_swamped if host.answers is None else not host.answers
+        aside &= not self._spares_proxy
         if aside == (host in self._aside) or (aside and len(self.uncounted) >= _MOST_ASIDE):
             return
         if aside and host.answers is None:

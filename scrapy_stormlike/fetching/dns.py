@@ -1,11 +1,15 @@
 """Looking names up as Scrapy does."""
 
+from collections import Counter
 from functools import lru_cache
 from ipaddress import ip_address
 from typing import Any, cast
 
 from scrapy.resolver import dnscache
 from scrapy.utils.defer import maybe_deferred_to_future
+
+pending = Counter[str]()
+"""The names that are being looked up. Like Scrapy's resolver, it is the whole process's."""
 
 
 @lru_cache(maxsize=10_000)
@@ -25,5 +29,11 @@ async def resolve(host: str) -> str:
         return host
     if isinstance(cached := dnscache.get(host), str):
         return cached
-    address: str = await maybe_deferred_to_future(cast("Any", reactor).resolve(host))
+    pending[host] += 1
+    try:
+        address: str = await maybe_deferred_to_future(cast("Any", reactor).resolve(host))
+    finally:
+        pending[host] -= 1
+        if not pending[host]:
+            del pending[host]
     return address

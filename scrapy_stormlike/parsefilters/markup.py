@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from scrapy_stormlike.core import limits
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.filters.base import Context
+from scrapy_stormlike.filters.base import Context, check_rule_count
 from scrapy_stormlike.model import Outlink
 from scrapy_stormlike.parsefilters.base import ParseFilter
 from scrapy_stormlike.parsefilters.xpath import MAX_REPEATED_ELEMENTS, XPath, all_text
@@ -38,13 +38,14 @@ _PSEUDO_ELEMENT = re.compile(r"(.*?)(?:::(text)|::attr\(\s*([^\s)]+)\s*\))?\s*",
 def compile_each(expressions: Any, compile_: Callable[[str], T]) -> dict[str, list[T]]:
     if not isinstance(expressions, Mapping):
         raise ConfigError(f"{expressions!r:.200} is not a dict from names to expressions.")
-    compiled = {}
+    listed = {}
     for key, value in expressions.items():
         sources = value if isinstance(value, list | tuple) else [value]
         if not all(isinstance(source, str) for source in sources):
             raise ConfigError(f"{key} = {value!r:.200} is not a string or a list of strings.")
-        compiled[key] = [compile_(source) for source in sources]
-    return compiled
+        listed[key] = sources
+    check_rule_count(sum(map(len, listed.values())), "The filter")
+    return {key: list(map(compile_, sources)) for key, sources in listed.items()}
 
 
 class _TextLimit:

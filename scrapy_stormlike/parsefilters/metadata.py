@@ -10,7 +10,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from scrapy_stormlike.errors import ConfigError
-from scrapy_stormlike.filters.base import Context, Rules, checked
+from scrapy_stormlike.filters.base import Context, Rules, check_rule_count, checked
 from scrapy_stormlike.filters.jsontext import parse_json, place_of
 from scrapy_stormlike.filters.matching import Pattern, PatternSet
 from scrapy_stormlike.model import first
@@ -120,13 +120,13 @@ class _Collections:
     def __init__(self, entries: Any, place: Callable[[Any], str]) -> None:
         if not isinstance(entries, list | tuple):
             raise ConfigError(f'{place(None)} has no list of "collections".')
-        patterns = []
+        patterns: list[Any] = []
         self._owners: list[tuple[int, str, bool]] = []
         """For each pattern: its collection's position and name, and whether it includes."""
         for position, entry in enumerate(entries):
             match {"excludePatterns": [], **entry} if isinstance(entry, Mapping) else None:
                 case {"name": str(name), "includePatterns": [*include], "excludePatterns": [*omit]}:
-                    patterns += [Pattern(p, partial(place, p), whole=True) for p in include + omit]
+                    patterns += include + omit
                     self._owners += [(position, name, True)] * len(include)
                     self._owners += [(position, name, False)] * len(omit)
                 case _:
@@ -134,7 +134,8 @@ class _Collections:
                         f'{place(None)}: {entry!r:.200} needs a "name" and a list of '
                         '"includePatterns", and may have a list of "excludePatterns".'
                     )
-        self._patterns = PatternSet(patterns)
+        check_rule_count(len(patterns), place(None))
+        self._patterns = PatternSet([Pattern(p, partial(place, p), whole=True) for p in patterns])
 
     def of(self, url: str) -> list[str]:
         hits = [self._owners[index] for index in sorted(self._patterns.all(url))]

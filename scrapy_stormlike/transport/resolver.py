@@ -1,10 +1,10 @@
-"""Making Scrapy's DNS cache forget."""
+"""Making Scrapy's resolver fit for a long crawl of many hosts."""
 
 from __future__ import annotations
 
 import asyncio
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 from scrapy import signals
 from scrapy.exceptions import NotConfigured
@@ -13,11 +13,31 @@ from scrapy.resolver import dnscache
 from scrapy_stormlike.core.component import Component
 from scrapy_stormlike.settings.declare import NEVER
 from scrapy_stormlike.settings.fetching import DNS_TTL
+from scrapy_stormlike.utils.exhaustion import spare_files
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
 
 _SWEEPS_A_LIFETIME = 10
+_MOST_THREADS = 500
+
+
+class DnsThreads(Component):
+    """Each look-up takes a thread, so ten names that hang would hold up all others.
+
+    An add-on cannot suggest `REACTOR_THREADPOOL_MAXSIZE`, which the process has read by then.
+    """
+
+    def __init__(self, crawler: Crawler) -> None:
+        if crawler.settings.getpriority("REACTOR_THREADPOOL_MAXSIZE"):
+            raise NotConfigured
+        crawler.signals.connect(self._widen, signals.spider_opened)
+
+    def _widen(self) -> None:
+        from twisted.internet import reactor
+
+        pool = cast("Any", reactor).getThreadPool()
+        pool.adjustPoolsize(maxthreads=max(pool.max, min(_MOST_THREADS, spare_files() // 3)))
 
 
 class DnsExpiry(Component):

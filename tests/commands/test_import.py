@@ -1,8 +1,10 @@
 """Imports from stores laid out as StormCrawler 1.x and its later releases do it."""
 
+import gzip
 import json
 from contextlib import closing
 from hashlib import sha256
+from zipfile import ZipFile
 
 import pytest
 
@@ -144,7 +146,11 @@ def test_our_own_export_from_a_file_or_a_pipe(project, target):
     dump = project.command("export", "--full").out
     project.write("dump.jsonl", b"\xef\xbb\xbf" + dump.replace("\n", "\r\n\r\n").encode())
     project.configure(STORMLIKE_CRAWL=None)  # The export names it.
-    for source in ("dump.jsonl", "-"):
+    project.write("dump.GZ", gzip.compress(dump.replace("\n", "\r\n").encode("utf-16")))
+    with ZipFile(project.folder / "dump.zip", "w") as archive:
+        archive.writestr("dump.jsonl", dump)
+        archive.writestr("__MACOSX/._dump.jsonl", b"\0\5")
+    for source in ("dump.jsonl", "dump.GZ", "dump.zip", "-"):
         target.reset()
         assert "moved: 1 imported" in project.command("import", source, stdin=dump).out
         assert list(target.scan()) == [row]
@@ -154,7 +160,7 @@ def test_a_bad_source_is_explained(project, target):
     project.write("dump.gz", b"\x1f\x8b\x08")
     for source, message in [
         ("absent.jsonl", "Cannot read absent.jsonl: No such file"),
-        ("dump.gz", "dump.gz, line 1, is not UTF-8"),
+        ("dump.gz", "Cannot read dump.gz: Compressed file ended"),
         ("redis://me:s3cret@127.0.0.1/0", "redis://me:***@127.0.0.1/0 is no StormCrawler status"),
     ]:
         assert message in project.command("import", source, code=1).log

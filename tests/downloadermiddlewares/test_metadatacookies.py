@@ -51,6 +51,12 @@ def test_paths_are_as_in_rfc_6265():
     assert sent(held, "http://a.com/shop/x") == "here=2; wide=1"
 
 
+@pytest.mark.parametrize("path", ["Path=cart", "path = ./", "Path="])
+def test_a_relative_path_stands_for_the_pages_folder(path):
+    held = kept("http://a.com/shop/cart", f"a=1; {path}; HttpOnly")
+    assert (sent(held, "http://a.com/shop/x"), sent(held, "http://a.com/")) == ("a=1", "")
+
+
 def test_a_cookie_is_replaced_and_deleted():
     held = kept("http://a.com/", "a=1", "b=1", "c=1; Domain=a.com")
     held = kept("http://a.com/", "a=2", "b=; Max-Age=0", "c=2; Domain=.A.com", held=held)

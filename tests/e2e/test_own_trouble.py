@@ -1,3 +1,5 @@
+from urllib.parse import urlsplit
+
 from tests.support.project import wait_for
 from tests.support.sites import follow_spider, tree
 from tests.support.trouble import add_trouble, limit_files
@@ -21,3 +23,27 @@ def test_a_shortage_is_waited_out_and_costs_no_attempt(project, web):
     switch.unlink()
     process.wait()
     assert len(project.items()) == 3
+
+
+NAMES_THAT_HANG = """
+import socket, time
+
+def look_up(name):
+    if name != "localhost":
+        time.sleep(100)
+        raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+    return "127.0.0.1"
+
+socket.gethostbyname = look_up
+"""
+
+
+def test_names_that_hang_hold_up_no_others(project, web):
+    site = web.site(tree(3))
+    urls = [f"http://lame{n}.test/" for n in range(30)]
+    urls.append(f"http://localhost:{urlsplit(site.url()).port}/0")
+    project.write("bot/__init__.py", NAMES_THAT_HANG)
+    project.spiders(f"class Storm(StormSpider):\n  name = 'storm'\n  start_urls = {urls}")
+    process = project.start("crawl", "storm", DOWNLOAD_DELAY=0, STORMLIKE_DNS_TTL=0.1)
+    wait_for(lambda: len(site.paths()) == 3, 40)
+    process.kill()

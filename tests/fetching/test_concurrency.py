@@ -4,22 +4,23 @@ import pytest
 from scrapy import Request
 from scrapy.settings import Settings
 
+from scrapy_stormlike.fetching import dns
 from scrapy_stormlike.fetching.concurrency import Concurrency
 
 SECOND = 4
 
 
 class Downloader:
-    def __init__(self, sockets=600):
-        settings = Settings({"CONCURRENT_REQUESTS": 16, "CONCURRENT_REQUESTS_PER_DOMAIN": 2})
+    def __init__(self, sockets=600, limit=16):
+        settings = Settings({"CONCURRENT_REQUESTS": limit, "CONCURRENT_REQUESTS_PER_DOMAIN": 2})
         self.streaming = set()
         self.concurrency = Concurrency(
             settings, sockets, lambda request: request not in self.streaming, lambda: None
         )
 
-    def send(self, host):
+    def send(self, host, **meta):
         """The request, or None if it has to wait."""
-        request = Request(f"http://{host}/")
+        request = Request(f"http://{host}/", meta=meta)
         self.concurrency.enter(request, host)
         if not self.concurrency.has_socket_for(request):
             return None
@@ -108,3 +109,37 @@ def test_a_host_that_timed_out_is_aside_at_once_and_back_when_it_answers():
     downloader.end(request, answered=True)
     downloader.send("flaky")
     assert not downloader.concurrency.uncounted
+
+
+def test_a_lowered_limit_holds_for_slow_hosts():
+    downloader = Downloader(limit=2)
+    requests = {downloader.send("slow"), downloader.send("slower")}
+    downloader.wait(15 * SECOND)
+    assert not downloader.concurrency.uncounted
+    downloader.wait(SECOND)
+    assert set(downloader.concurrency.uncounted) == requests
+
+
+def test_the_users_limit_always_holds_for_a_proxy():
+    downloader = Downloader()
+    for n in range(16):
+        downloader.send(f"slow{n}", proxy="http://proxy")
+    downloader.wait(100 * SECOND)
+    assert downloader.concurrency.is_full() and not downloader.concurrency.uncounted
+
+
+def test_one_slow_host_lets_no_others_past_the_limit():
+    downloader = Downloader()
+    requests = {downloader.send("slow") for _ in range(8)}
+    downloader.wait(4 * SECOND)
+    downloader.send("new")
+    assert set(downloader.concurrency.uncounted) == requests
+
+
+def test_a_host_whose_name_hangs_is_set_aside(monkeypatch):
+    downloader, request = Downloader(), Request("http://lame/")
+    monkeypatch.setitem(dns.pending, "lame", 1)
+    downloader.concurrency.enter(request, "lame")
+    downloader.concurrency.enter(Request("http://waiting/"), "waiting")
+    downloader.wait(4 * SECOND)
+    assert set(downloader.concurrency.uncounted) == {request}

@@ -2,26 +2,19 @@
 
 from __future__ import annotations
 
-import bz2
-import gzip
 import io
-import lzma
 import sys
 import zipfile
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import Any
 
 from scrapy_stormlike.core.seeds.lines import MAX_LINE
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.settings import resources
+from scrapy_stormlike.utils.packed import UNREADABLE, chunks, members
 
-_CHUNK = 1 << 16
-_UNPACKERS: dict[str, Callable[[Any], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _WORKBOOKS = {".xls", ".xlsx", ".ods", ".numbers"}
-# zipfile raises RuntimeError for a member that is encrypted, or packed in an unknown way.
-_UNREADABLE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
 def text_files(source: str) -> Iterator[tuple[str, Iterator[str]]]:
@@ -33,37 +26,29 @@ def text_files(source: str) -> Iterator[tuple[str, Iterator[str]]]:
             yield source, _lines(io.BytesIO(resources.read_text(source).encode()), source)
         elif source.lower().endswith(".zip"):
             with zipfile.ZipFile(source) as archive:
-                for member in filter(_is_content, archive.namelist()):
+                for member in members(archive):
                     with archive.open(member) as packed:
                         yield (name := f"{source}/{member}"), _lines(packed, name)
         else:
             with Path(source).open("rb") as file:
                 yield source, _lines(file, source)
-    except _UNREADABLE as error:
+    except UNREADABLE as error:
         raise _unreadable(source, error) from None
-
-
-def _is_content(member: str) -> bool:
-    """Not a folder, and not one of the hidden files that macOS adds."""
-    return not member.endswith("/") and not PurePath(member).name.startswith(".")
 
 
 def _lines(file: Any, name: str) -> Iterator[str]:
     """Without their ends. One that is too long is cut, though not so far that it would pass."""
-    suffix = PurePath(name).suffix.lower()
-    if suffix in _WORKBOOKS:
+    if PurePath(name).suffix.lower() in _WORKBOOKS:
         raise _unreadable(name, "it is a workbook. Save it as CSV, in UTF-8.")
-    if suffix in _UNPACKERS:
-        file = _UNPACKERS[suffix](file)
     rest = ""
     try:
-        for text in resources.decode_chunks(iter(lambda: file.read1(_CHUNK), b""), name):
+        for text in resources.decode_chunks(chunks(file, name), name):
             if "\0" in text:
                 raise _unreadable(name, "it is not text. Unpack it, or save it as UTF-8.")
             *lines, rest = (rest + text).split("\n")
             rest = rest[: MAX_LINE + 1]
             yield from lines
-    except _UNREADABLE as error:
+    except UNREADABLE as error:
         raise _unreadable(name, error) from None
     if rest:
         yield rest
