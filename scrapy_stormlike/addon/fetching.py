@@ -38,6 +38,8 @@ def install(settings: BaseSettings, ready_made: bool) -> None:
     add_component(settings, _OURS + "addresses.PrivateAddressMiddleware", order)
     add_component(settings, "spidermiddlewares.locallinks.LocalLinksMiddleware", 70)
     add_component(settings, "transport.resolver.DnsExpiry")
+    if ready_made:
+        add_component(settings, "transport.resolver.DnsThreads")
     if crawl.CONF(settings):
         suggest(settings, fetching.HEADER_METADATA.full_name, True)
     _install_transport(settings, ready_made)

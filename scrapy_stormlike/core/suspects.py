@@ -92,6 +92,10 @@ class Suspects:
         self._notes[at : at + _KEY] = key.encode()
         return at
 
+    def call_off_trial(self) -> None:
+        """A death from now on proves nothing."""
+        self._notes[-1] = 0
+
     def leave(self, at: int | None) -> None:
         if at is not None and not self._notes.closed:
             self._notes[at : at + _KEY] = _EMPTY

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from scrapy import signals
+from scrapy.downloadermiddlewares.retry import get_retry_request
 from scrapy.exceptions import StopDownload
 from scrapy.http import TextResponse
 from scrapy.http.request import NO_CALLBACK
@@ -62,6 +63,8 @@ class _Download:
     received: int = 0
     start: bytes = b""
     sampled: bool = False
+    total_before: int = 0
+    """What all downloads had received when its body began."""
 
     def widen(self, start: bytes | None) -> bool:
         """Take up the larger limit, if the body that starts like this is due it."""
@@ -80,6 +83,7 @@ class Trimmer:
         self._maxsize_is_default = not crawler.settings.getpriority("DOWNLOAD_MAXSIZE")
         self._downloads: WeakKeyDictionary[Request, _Download] = WeakKeyDictionary()
         self._listening = False
+        self._total = 0
         # An archive wants a recording whole, whereas nothing else reads it.
         self._keeps_media = bool(WARC_DIR(crawler.settings))
 
@@ -97,6 +101,10 @@ class Trimmer:
 
     def download_of(self, request: Request) -> _Download | None:
         return self._downloads.get(request)
+
+    def was_crowded_out(self, download: _Download) -> bool:
+        """Whether as much as its whole body has arrived meanwhile, though for other downloads."""
+        return self._total - download.total_before >= (download.expected or math.inf)
 
     def finish(self, request: Request, response: Response) -> Response:
         """The response, decoded and within its limit."""
@@ -143,6 +151,7 @@ class Trimmer:
         if (download := self._downloads.get(request)) is None:
             return
         download.content_type = headers.get(b"Content-Type") or b""
+        download.total_before = self._total
         download.encoding = b",".join(headers.getlist(b"Content-Encoding"))
         if isinstance(body_length, int) and b"Content-Length" in headers:
             download.expected = body_length
@@ -161,6 +170,7 @@ class Trimmer:
             self._restore_maxsize(request)
             download.start += data
         download.received += len(data)
+        self._total += len(data)
         if download.received > download.limit:
             start, encoding = download.start, download.encoding
             download.widen(decode(start, encoding, 0) if encoding else start)
@@ -192,6 +202,7 @@ class ContentLimitMiddleware(Component):
         self._timeout_is_chosen = bool(CONF(settings)) or (
             (settings.getpriority("DOWNLOAD_TIMEOUT") or 0) > SETTINGS_PRIORITIES["addon"]
         )
+        self._retries = settings.getbool("RETRY_ENABLED")
         self._max_url_length = settings.getint("URLLENGTH_LIMIT") if ready_made else 0
         self._limits = limits.fingerprint(settings)
         self._key = fetching.PROTOCOL_PREFIX(settings) + "http.trimmed"
@@ -217,10 +228,12 @@ class ContentLimitMiddleware(Component):
         if limit < math.inf or self._ready_made:
             self._trimmer.watch(request, limit, document_limit)
 
-    def process_response(self, request: Request, response: Response) -> Response:
+    def process_response(self, request: Request, response: Response) -> Response | Request:
         download = self._trimmer.download_of(request)
         response = self._trimmer.finish(request, response)
         reason = request.meta.get(TRIMMED_KEY) or ("dataloss" in response.flags and "disconnect")
+        if reason == "time" and download and (retry := self._retry(request, response, download)):
+            return retry
         if reason:
             response.flags.append("trimmed")
             visit = visit_of(request)
@@ -233,6 +246,21 @@ class ContentLimitMiddleware(Component):
         elif response.status == 200:
             visit_of(request).private.pop("damaged", None)
         return response
+
+    def _retry(self, request: Request, response: Response, download: _Download) -> Request | None:
+        """A body that had to share the line with our other downloads is not to blame yet."""
+        if (
+            not self._retries
+            or request.meta.get("dont_retry")
+            or not self._trimmer.was_crowded_out(download)
+            or self._cut(request, response, "time", download).allowed
+        ):
+            return None
+        assert self._crawler.spider
+        retry = get_retry_request(request, spider=self._crawler.spider, reason=limits.TIME)
+        if retry is not None and not self._timeout_is_chosen:
+            retry.meta["download_timeout"] *= 2
+        return retry
 
     def _note_damage(self, visit: Visit) -> None:
         """What can be read stands for the page, as in a browser, unless all of it was once read."""

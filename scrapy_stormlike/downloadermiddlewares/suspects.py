@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _CAUSE = "kills the process"
+_LOOK_EVERY = 0.1
 _PATIENCE = 60.0
 """A callback may be waiting for the very response that is held back."""
 
@@ -95,6 +96,17 @@ class SuspectsMiddleware(Component):
         alone = key in self._suspects.deaths and not self._at_work
         self._on_trial = request if alone else None
         self._at_work[request] = key, self._suspects.enter(key, alone=alone)
+        if alone:
+            self._watch_trial(request)
+
+    def _watch_trial(self, request: Request) -> None:
+        """Whoever tells a process to stop, as `docker stop` does, may kill it a little later."""
+        if self._suspects is None or request is not self._on_trial:
+            return
+        if self._crawler.engine and self._crawler.engine.running:
+            asyncio.get_running_loop().call_later(_LOOK_EVERY, self._watch_trial, request)
+        else:
+            self._suspects.call_off_trial()
 
     async def _wait(self, request: Request, key: str, response: Response) -> Response:
         if not self._holds_downloads:

@@ -4,7 +4,14 @@ import random
 import time
 
 import brotli
+import pytest
+from scrapy import Request, Spider, signals
+from scrapy.crawler import Crawler
+from scrapy.exceptions import StopDownload
+from scrapy.http import Headers, Response
+from scrapy.statscollectors import StatsCollector
 
+from scrapy_stormlike.downloadermiddlewares.contentlimit import ContentLimitMiddleware
 from tests.support.fetching import alone, probe, step
 from tests.support.web import Reply
 
@@ -86,3 +93,22 @@ def test_alone_only_requests_with_a_limit_are_cut(project, web):
     assert "trimmed" in drip["flags"] and "trimmed" in cut["flags"]
     assert "'stormlike/trimmed/time': 1" in project.processes[-1].log
     assert site.counts()["/drip"] == 1
+
+
+@pytest.mark.parametrize(("others", "retried", "timeout"), [(99, 0, 120), (9, 0, 0), (99, 2, 0)])
+def test_a_body_that_others_crowded_out_is_given_longer(others, retried, timeout, monkeypatch):
+    crawler = Crawler(Spider, {"STORMLIKE_CONTENT_LIMIT": 999})
+    crawler.spider, crawler.stats = Spider.from_crawler(crawler, "a"), StatsCollector(crawler)
+    middleware = ContentLimitMiddleware(crawler)
+    meta = {"download_timeout": 60, "retry_times": retried}
+    request, other = Request("http://a.test/", meta=meta), Request("http://b.test/")
+    send, headers = crawler.signals.send_catch_log, Headers({"Content-Length": "99"})
+    for each in (request, other):
+        middleware.process_request(each)
+        send(signals.headers_received, request=each, headers=headers, body_length=99)
+    send(signals.bytes_received, request=other, data=bytes(others))
+    later = time.monotonic() + 50
+    monkeypatch.setattr(time, "monotonic", lambda: later)
+    send(signals.bytes_received, request=request, data=b"x", dont_log=StopDownload)
+    result = middleware.process_response(request, Response(request.url, body=b"x"))
+    assert result.meta["download_timeout"] == timeout if timeout else "trimmed" in result.flags
