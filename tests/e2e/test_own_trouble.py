@@ -30,7 +30,7 @@ import socket, time
 
 def look_up(name):
     if name != "localhost":
-        time.sleep(100)
+        time.sleep(1000)
         raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
     return "127.0.0.1"
 
@@ -45,5 +45,5 @@ def test_names_that_hang_hold_up_no_others(project, web):
     project.write("bot/__init__.py", NAMES_THAT_HANG)
     project.spiders(f"class Storm(StormSpider):\n  name = 'storm'\n  start_urls = {urls}")
     process = project.start("crawl", "storm", DOWNLOAD_DELAY=0, STORMLIKE_DNS_TTL=0.1)
-    wait_for(lambda: len(site.paths()) == 3, 40)
+    wait_for(lambda: len(site.paths()) == 3)
     process.kill()
