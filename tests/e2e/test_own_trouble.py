@@ -29,10 +29,10 @@ NAMES_THAT_HANG = """
 import socket, time
 
 def look_up(name):
-    if name != "localhost":
+    if name != "live.test" and not name[0].isdigit():
         time.sleep(1000)
         raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
-    return "127.0.0.1"
+    return {address!r}
 
 socket.gethostbyname = look_up
 """
@@ -41,8 +41,8 @@ socket.gethostbyname = look_up
 def test_names_that_hang_hold_up_no_others(project, web):
     site = web.site(tree(3))
     urls = [f"http://lame{n}.test/" for n in range(30)]
-    urls.append(f"http://localhost:{urlsplit(site.url()).port}/0")
-    project.write("bot/__init__.py", NAMES_THAT_HANG)
+    urls.append(site.url("/0").replace(address := urlsplit(site.url()).hostname, "live.test"))
+    project.write("bot/__init__.py", NAMES_THAT_HANG.format(address=address))
     project.spiders(f"class Storm(StormSpider):\n  name = 'storm'\n  start_urls = {urls}")
     process = project.start("crawl", "storm", DOWNLOAD_DELAY=0, STORMLIKE_DNS_TTL=0.1)
     wait_for(lambda: len(site.paths()) == 3)
