@@ -41,9 +41,11 @@ class Mark:
 
     def advance(self, store: Store) -> bool:
         """Call `check` first. Return False if the store has gone back since."""
-        name = records.MARKS + self._worker.name
-        if is_intact := store.swap_value(name, self._count + 1, self._version):
-            self._count += 1
+        name, count = records.MARKS + self._worker.name, self._count + 1
+        is_swapped = store.swap_value(name, count, self._version)
+        # A write whose answer was lost may be repeated on another node, and conflict with itself.
+        if is_intact := is_swapped or store.get_value(name, 0).data == count:
+            self._count = count
         self.is_lost |= not is_intact
         return is_intact
 

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import pytest
 
+from scrapy_stormlike.core.frontier.records import MARKS
 from scrapy_stormlike.core.policy.selection import Selection
 from scrapy_stormlike.model import UrlRecord
 from scrapy_stormlike.utils.urls import host_of
@@ -58,6 +59,25 @@ def test_a_store_that_goes_back_loses_no_page(mode, kinds, workers, kept, far, t
         assert any(w.crawler.stats.get_value("stormlike/store/rollbacks") for w in team)
 
     world = World(tmp_path, mode, mode, kinds)
+    world.play(story)
+    check(world)
+
+
+def test_a_write_that_is_repeated_is_no_rollback(tmp_path):
+    async def story(world):
+        swap = world.store.swap_value
+
+        def swap_marks_twice(name, *args):
+            if name.startswith(MARKS):
+                swap(name, *args)
+            return swap(name, *args)
+
+        world.store.swap_value = swap_marks_twice
+        worker = Worker(world)
+        await world.finish()
+        assert not worker.crawler.stats.get_value("stormlike/store/rollbacks")
+
+    world = World(tmp_path, 1, "incremental", PLAIN)
     world.play(story)
     check(world)
 
