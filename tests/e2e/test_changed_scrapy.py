@@ -51,7 +51,7 @@ def load_addon(spider=None, **settings):
 
 def test_scrapy_without_a_reactor_is_refused():
     with pytest.raises(ConfigError, match="Remove TWISTED_REACTOR_ENABLED"):
-        load_addon(TWISTED_REACTOR_ENABLED=False)
+        load_addon(Spider("own"), TWISTED_REACTOR_ENABLED=False)
 
 
 def test_arguments_count_where_add_ons_load_before_the_spider_is_built():
