@@ -3,7 +3,7 @@
 from scrapy.settings import BaseSettings, default_settings
 
 from scrapy_stormlike.addon.wiring import add_component, replace_component, suggest
-from scrapy_stormlike.extensions.secrets import learn_settings, redact_log
+from scrapy_stormlike.extensions.redaction import learn_settings, redact_log
 from scrapy_stormlike.settings import crawl, fetching
 
 _OURS = "downloadermiddlewares."
@@ -48,9 +48,9 @@ def install(settings: BaseSettings, ready_made: bool) -> None:
 def _install_redaction(settings: BaseSettings, ready_made: bool) -> None:
     redact_log()
     learn_settings(settings)
-    add_component(settings, "extensions.secrets.Redaction")
+    add_component(settings, "extensions.redaction.Redaction")
     if ready_made:
-        add_component(settings, "pipelines.secrets.RedactionPipeline", 10_000)
+        add_component(settings, "pipelines.redaction.RedactionPipeline", 10_000)
 
 
 def _install_transport(settings: BaseSettings, ready_made: bool) -> None:

@@ -155,9 +155,7 @@ def test_a_sink_that_never_answers_holds_nothing_up(project, web):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"solr+http://me:secret@127.0.0.1:{silent.getsockname()[1]}/solr/metrics"
         settings = {"STORMLIKE_METRICS_URL": url, "STORMLIKE_SERVER_TIMEOUT": "1h", **QUICK}
-        log = project.command(
-            "crawl", site.url(), DEPTH_LIMIT=5, STORMLIKE_PRESET="", **settings
-        ).log
+        log = project.command("crawl", site.url(), DEPTH_LIMIT=5, **settings).log
     assert len(site.paths()) == 16
     assert "The last metrics were not sent" in log and "secret" not in log
 

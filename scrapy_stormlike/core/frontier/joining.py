@@ -6,7 +6,7 @@ import asyncio
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from scrapy_stormlike.core.frontier import cookies, records
 from scrapy_stormlike.core.frontier.connection import StoreConnection
@@ -15,6 +15,9 @@ from scrapy_stormlike.core.policy.positions import LAST_GENERATION, QUEUED
 from scrapy_stormlike.errors import StormlikeError
 from scrapy_stormlike.stores.base import Store
 from scrapy_stormlike.utils.batching import batches
+
+_PACES = "paces"
+_MOST_PACES_KEPT = 5000
 
 How = Literal["begin", "replay", "continue", "join"]
 
@@ -144,8 +147,18 @@ def join_batch(
     return _enter(store, me, ttl, decide)
 
 
+def kept_paces(store: Store) -> dict[str, tuple[dict[str, Any], int]]:
+    """Each host's state and `not_before`, as they were when the run was rewound."""
+    value = store.get_values([_PACES]).get(_PACES)
+    return value.data if value else {}
+
+
 def rewind(store: Store, keep_alive: Callable[[], object]) -> None:
     """Forget what a run has done, but not what its hosts asked of it."""
+    # A host without rows is no longer listed.
+    hosts = filter(lambda host: host.state, store.top_hosts(_MOST_PACES_KEPT))
+    paces = {host.name: (host.state, host.not_before) for host in hosts}
+    store.put_values({_PACES: kept_paces(store) | paces})
     for keys in batches(row.key for row in store.scan()):
         store.delete(keys)
         keep_alive()

@@ -12,11 +12,11 @@ from typing import Protocol
 
 from scrapy_stormlike.core.frontier.connection import StoreConnection
 from scrapy_stormlike.core.frontier.dispatch import Dispatcher
+from scrapy_stormlike.core.frontier.joining import kept_paces
 from scrapy_stormlike.core.frontier.leases import LeaseManager, with_pace
 from scrapy_stormlike.core.frontier.queues import ScheduledVisit
 from scrapy_stormlike.stores.base import Lease
 
-_MOST_PACES_RECALLED = 10_000
 _PATIENCE_WITH_START = 5.0
 _MOST_QUEUED = 200_000
 
@@ -73,13 +73,13 @@ class SoloWorker:
 
     async def recall_paces(self) -> None:
         """Take up the pauses and delays that hosts asked of the last process."""
-        hosts = await self._conn.call(lambda store: store.top_hosts(_MOST_PACES_RECALLED))
+        kept = await self._conn.call(kept_paces)
         now, offset = self._dispatcher.clock(), self._dispatcher.clock_offset()
-        for host in filter(lambda host: host.state, hosts):
-            pace = self._dispatcher.pacer.pace(host.name)
-            pace.restore(host.state, offset, now, blind=True)
-            if "paused" in host.state and (wait := host.not_before / 1000 - offset - now) > 0:
-                pace.pause(wait, now, host.state["paused"])
+        for name, (state, not_before) in kept.items():
+            pace = self._dispatcher.pacer.pace(name)
+            pace.restore(state, offset, now, blind=True)
+            if "paused" in state and (wait := not_before / 1000 - offset - now) > 0:
+                pace.pause(wait, now, state["paused"])
 
     async def step(self, lease_manager: LeaseManager) -> bool:
         """Return False once `lease_manager` has taken over."""
