@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV = .venv
 
-.PHONY: bench compat demo docs drill servers test test-fast test-servers
+.PHONY: bench compat demo docs drill servers test test-fast test-long test-servers
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python example_project/demo.py $(if $(URL),"$$URL")
@@ -11,6 +11,9 @@ test: .venv-test/ready
 
 test-fast: $(VENV)/ready
 	$(VENV)/bin/pytest -q -n auto -m "not (crawls or servers or browser or slow)"
+
+test-long: $(VENV)/ready
+	$(VENV)/bin/pytest -q -n 4 --dist loadgroup -m long
 
 servers:
 	scripts/install-servers

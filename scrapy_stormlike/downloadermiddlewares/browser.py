@@ -49,10 +49,10 @@ class BrowserMiddleware(Component):
     def __init__(self, crawler: Crawler) -> None:
         if not declared.is_on(crawler.settings):
             raise NotConfigured
-        Runtime.of(crawler).shared(_renderer)  # What it lacks must stop the start.
         self._crawler = crawler
         self._patterns = declared.BROWSER_URLS(crawler.settings)
         self._wanted = to_metadata(declared.BROWSER_METADATA(crawler.settings))
+        Runtime.of(crawler).shared(_renderer)  # What it lacks must stop the start.
         self._redirects: RedirectMiddleware | None = None
         with suppress(NotConfigured):
             self._redirects = RedirectMiddleware.from_crawler(crawler)

@@ -101,7 +101,9 @@ def target(project):
         yield store
 
 
-@pytest.mark.parametrize("name", params("opensearch", "solrcloud", "mariadb", "mysql"))
+@pytest.mark.parametrize(
+    "name", params("opensearch", "solrcloud", "mariadb", "mysql", long=["solrcloud"])
+)
 def test_a_live_stormcrawler_store(server, name, project, target, tmp_path, monkeypatch):
     url = server(name).url()
     if name == "solrcloud":

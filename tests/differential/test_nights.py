@@ -13,5 +13,6 @@ def test_spiders_and_pipelines(tmp_path, web):
 
 
 @pytest.mark.browser
+@pytest.mark.long
 def test_scrapy_playwright(tmp_path, web, chromium):  # noqa: F811
     compare(tmp_path, web, ["playwright"], kills=[0, 1], **browser_settings(chromium))

@@ -23,6 +23,7 @@ def start(project, **settings):
     return project.start("crawl", "own", "-o", "items.jsonl", **settings)
 
 
+@pytest.mark.long
 def test_three_kills_lose_nothing(project, web):
     site = web.site(tree(1500))
     project.spiders(follow_spider(site.url("/0")))

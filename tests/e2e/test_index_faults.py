@@ -238,7 +238,7 @@ def test_an_index_that_cannot_be_used_stops_the_start(project, web):
     assert site.hits == []
 
 
-@pytest.mark.parametrize("name", params("opensearch", "solr"))
+@pytest.mark.parametrize("name", params("opensearch", "solr", long=["solr"]))
 def test_a_kill_and_an_outage_lose_nothing(project, web, server, name):
     site, engine = site_of(web, 300), server(name)
     killed, stopped = threading.Event(), threading.Event()

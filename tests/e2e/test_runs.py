@@ -250,6 +250,7 @@ def test_a_backlog_of_new_urls_never_starves_recrawls(project, web):
     assert 5 < len(site.counts()) < 2000
 
 
+@pytest.mark.long
 def test_a_locked_store_is_waited_for(project, web):
     site = web.site(tree(300))
     project.spiders(follow_spider(site.url("/0")))

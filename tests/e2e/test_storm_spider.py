@@ -93,6 +93,7 @@ def test_redirects(project, web, own):
         if own
         else SPIDER + f"    start_urls = [{site.url()!r}]"
     )
+    project.configure(STORMLIKE_MODE="incremental")
     project.crawl("site", REDIRECT_MAX_TIMES=6)
     assert sorted(item["url"] for item in project.items()) == [
         site.url(p) for p in ("/", "/a", "/new")
@@ -173,6 +174,7 @@ class _Quiet(SimpleHTTPRequestHandler):
         pass
 
 
+@pytest.mark.long
 def test_a_real_site_is_crawled_as_far_as_wget_gets_and_can_be_searched(project, tmp_path):
     if not PYTHON_DOCS.is_dir() or not shutil.which("wget"):
         pytest.skip("needs Debian's python3.11-doc and wget")

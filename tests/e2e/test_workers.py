@@ -16,7 +16,7 @@ from scrapy_stormlike.stores import open_store
 from scrapy_stormlike.stores.base import Window
 from tests.contract.stores import FAR, row
 from tests.support.project import wait_for
-from tests.support.servers import SERVERS, marks, params
+from tests.support.servers import params
 from tests.support.sites import follow_spider, tree
 from tests.support.web import page
 
@@ -92,7 +92,10 @@ def rows_of(url):
 @pytest.mark.parametrize(
     ("name", "mode"),
     [("sqlite", "incremental"), ("sqlite", "batch")]
-    + [pytest.param(name, "batch", marks=marks(name)) for name in SERVERS],
+    + [
+        pytest.param(*p.values, "batch", marks=p.marks)
+        for p in params(long=("mariadb", "solrcloud"))
+    ],
 )
 def test_workers_that_die_freeze_and_join_lose_nothing_and_are_never_early(
     project, web, server, name, mode
@@ -184,7 +187,7 @@ def watching(url):
             asker.join()
 
 
-@pytest.mark.parametrize("name", params())
+@pytest.mark.parametrize("name", params(long=("mariadb", "opensearch", "solr", "solrcloud")))
 def test_a_server_that_is_away_for_20_seconds_is_waited_for(project, web, server, name):
     chains = Chains(web, sites=3, chains=9)
     url = server(name).url()

@@ -35,9 +35,12 @@ def marks(name):
     return [pytest.mark.servers, pytest.mark.xdist_group(name)]
 
 
-def params(*names):
-    """Parameters for the named servers, or for all of them."""
-    return [pytest.param(name, marks=marks(name)) for name in names or SERVERS]
+def params(*names, long=()):
+    """Parameters for the named servers, or for all of them. CI leaves those in `long` out."""
+    return [
+        pytest.param(name, marks=marks(name) + [pytest.mark.long] * (name in long))
+        for name in names or SERVERS
+    ]
 
 
 def variable(name):
