@@ -1,8 +1,9 @@
 """Details in which the add-on must not differ from Scrapy."""
 
+import subprocess
+import sys
+
 import pytest
-from scrapy import Spider
-from scrapy.utils.test import get_crawler
 
 from tests.support.project import ADDON, wait_for
 from tests.support.sites import Gate, follow_spider, tree
@@ -130,5 +131,15 @@ def test_a_projects_dupefilter_is_honoured_or_refused(project, web):
 
 
 def test_a_crawler_for_unit_tests_needs_no_spider_name():
-    crawler = get_crawler(Spider, {"ADDONS": ADDON})
-    assert crawler.settings["SCHEDULER"] == "scrapy_stormlike.scheduler.Scheduler"
+    script = f"""
+import scrapy
+from scrapy.settings import default_settings
+from scrapy.utils.reactor import install_reactor
+from scrapy.utils.test import get_crawler
+
+if not hasattr(default_settings, "TWISTED_REACTOR_ENABLED"):
+    install_reactor(default_settings.TWISTED_REACTOR)
+print(get_crawler(scrapy.Spider, {{"ADDONS": {ADDON!r}}}).settings["SCHEDULER"])
+"""
+    scheduler = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert scheduler.strip() == "scrapy_stormlike.scheduler.Scheduler"
