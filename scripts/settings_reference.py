@@ -9,8 +9,14 @@ INTRODUCTION = """\
 <!-- Written by `make docs`. Change the declarations in scrapy_stormlike/settings/ instead. -->
 
 Where Scrapy has a setting, that is the setting: `USER_AGENT`, `DOWNLOAD_DELAY`, `DEPTH_LIMIT` and
-so on. [Adding it to a project](existing-project.md#what-changes) lists the defaults that the add-on
-gives those. Your values always win.
+so on. The add-on gives these other defaults, and your values always win:
+
+- For every spider, `DOWNLOAD_DELAY_JITTER` or `RANDOMIZE_DOWNLOAD_DELAY` is off. Turned on, it only
+  lengthens delays.
+- For `StormSpider`, `ROBOTSTXT_OBEY` and `DOWNLOAD_VERIFY_CERTIFICATES` are on, `DOWNLOAD_DELAY`
+  and `CONCURRENT_REQUESTS_PER_DOMAIN` are 1, `CONCURRENT_REQUESTS` is 64, `DOWNLOAD_TIMEOUT` is 60,
+  and `LOG_FORMATTER` logs a document by its title. `CONCURRENT_ITEMS` is 1, since Scrapy starts
+  that many tasks for each response.
 
 Every setting works through `-s`, where a list or dict is JSON. A duration is seconds, or text such
 as `"90s"`, `"2h"`, `"1d"` or `"never"`. A wrong name or value stops start-up."""
