@@ -39,7 +39,9 @@ def plain(table: Table, rounds: int) -> None:
             ms["stock"],
             6,
         )
-        _cheaper(table, "That CrawlSpider with the add-on", ms["addon"], ms["stock"], 1)
+        _cheaper(
+            table, "That CrawlSpider with the add-on, journal included", ms["addon"], ms["stock"], 1
+        )
         _cheaper(table, "With the add-on and our `LinkExtractor`", ms["links"], ms["stock"], 3)
 
 
