@@ -27,15 +27,19 @@ SPIDERS = """
         def parse(self, response):
             yield {"url": response.url, "job": response.meta.get("job")}
 
-        def make_request_from_data(self, data):
-            if self.settings["DIES"] and b"/last" in data:
-                os.kill(os.getpid(), signal.SIGKILL)
-            return super().make_request_from_data(data)
-
     class Following(RedisCrawlSpider):
         name = "following"
         redis_key = "fed:start_urls"
         rules = [Rule(LinkExtractor(), follow=True)]
+
+    class Dying(Fed):
+        name = "dying"
+        redis_key = "fed:start_urls"
+
+        def make_request_from_data(self, data):
+            if self.settings["DIES"] and b"/last" in data:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return super().make_request_from_data(data)
 
     class Unstorable(Fed):
         name = "unstorable"
@@ -119,10 +123,10 @@ def test_two_workers_share_a_set_and_send_each_entry_once(project, web, client):
 def test_a_kill_between_taking_and_storing_loses_nothing(project, web, client):
     site = web.site(other=page())
     client.rpush(KEY, *(entry(site, path) for path in ("/a", "/b", "/last")))
-    project.run("crawl", "fed", code=-9, DIES=1)
+    project.run("crawl", "dying", code=-9, DIES=1)
     assert not client.exists(KEY) and not site.paths()
 
-    worker = project.start("crawl", "fed")
+    worker = project.start("crawl", "dying")
     wait_for(lambda: len(site.paths()) == 3 and not client.keys())
     worker.stop()
     assert site.counts() == {"/a": 1, "/b": 1, "/last": 1}
