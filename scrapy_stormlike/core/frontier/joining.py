@@ -149,8 +149,7 @@ def join_batch(
 
 def kept_paces(store: Store) -> dict[str, tuple[dict[str, Any], int]]:
     """Each host's state and `not_before`, as they were when the run was rewound."""
-    value = store.get_values([_PACES]).get(_PACES)
-    return value.data if value else {}
+    return dict(store.get_value(_PACES, {}).data)
 
 
 def rewind(store: Store, keep_alive: Callable[[], object]) -> None:
