@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from scrapy import signals
@@ -97,8 +97,13 @@ def document_of(kind: type[D], page: Page, visit: Visit | None = None) -> D:
     document.page, document.visit = page, visit
     document.content_hash, document.opt_outs = page.content_hash, page._opt_outs.names
     document.published, document.author = page.published, page.author
-    document.fetched = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    document.fetched = _timestamp(int(time.time()))
     return document
+
+
+@lru_cache(1)
+def _timestamp(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(second))
 
 
 def set_language(document: Document, threshold: float | None) -> None:

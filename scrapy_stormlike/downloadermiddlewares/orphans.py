@@ -55,7 +55,7 @@ class OrphanMiddleware(Component, Sink):
         is_gone = visit.http_status in {301, 308, *GONE} or visit.cause == SOFT_404
         is_read = visit.status is Status.FETCHED
         if page is not None and is_read:
-            urls += [link.url for link in page.new_outlinks(()) or page.outlinks]
+            urls += [link.url for link in page.new_outlinks() or page.outlinks]
         with self._outlinks.trial():
             nodes = {self._kept.get(url) or self._node(url, visit.url) for url in urls}
         is_blank = page is not None and not (urls or page.text)

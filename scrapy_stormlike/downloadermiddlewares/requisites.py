@@ -113,7 +113,8 @@ class RequisitesMiddleware(Component):
         level = 0 if is_page(state) else state["requisite"]
         for url, step in visit.requisites.items():
             # Apart from the links, since one that was seen as a requisite may be new as a page.
-            if (name := f"+{url}") not in (seen := SeenWithin(frontier.seen, level + step)):
+            name, seen = f"+{url}", SeenWithin(frontier.seen, level + step)
+            if seen.unseen([name]):
                 seen.add(name)
                 self._queue(url, visit, UrlState(requisite=level + step))
         if "requisite" in state and visit.status is Status.REDIRECTION:

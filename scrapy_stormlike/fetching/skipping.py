@@ -215,7 +215,7 @@ class Skipper:
                 private.pop("view_of", None)
             verdict.trail = extended((), kind, visit.url)
             return
-        links = [link.url for link in visit.page.new_outlinks(())] if reading else ()
+        links = [link.url for link in visit.page.new_outlinks()] if reading else ()
         finding = learner.judge(Fetch(visit.url, kind, reading, links, _fault(visit, kind)))
         private.pop("fruitless", None)
         private.pop("view_of", None)

@@ -23,7 +23,7 @@ from scrapy_stormlike.parsing.refresh import RefreshReader
 from scrapy_stormlike.parsing.relations import leads_to_page
 from scrapy_stormlike.parsing.shells import LONGEST_NOTICE, is_shell
 from scrapy_stormlike.parsing.text import PlainText, plain_text, short_text, unhyphenated
-from scrapy_stormlike.parsing.visibility import Elements, ancestor, parse, parse_with_elements, show
+from scrapy_stormlike.parsing.visibility import Elements, ancestor, parse, show
 from scrapy_stormlike.settings import parsing as declared
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.settings.indexing import INDEX_URL
@@ -167,14 +167,14 @@ class HtmlReader:
         sources = filter(None, [*embedded, *related])
         for url in [later, *map(resolver.resolve, sources)]:
             if url and len(anchors) < self._max_links:
-                anchors.setdefault(url, [])
+                anchors.setdefault(url, ())
             elif url and url not in anchors:
                 capped = True
         return Collected(anchors, capped, marked)
 
     def _labelled(self, markup: bytes, resolver: Resolver, later: str | None) -> list[Outlink]:
         tree, elements, _ = _parse(markup)
-        return outlinks(self._anchors(tree, elements, resolver, later, True).anchors, ())
+        return outlinks(self._anchors(tree, elements, resolver, later, True).anchors)
 
     def _read_meta(
         self,
@@ -227,14 +227,14 @@ class HtmlReader:
 
 def _parse(markup: bytes) -> tuple[LexborHTMLParser, Elements, bool]:
     """The tree with the bodies of its inline frames, and whether those were cut."""
-    tree, elements = parse_with_elements(markup)
+    tree, elements = parse(markup)
     frames = [frame for frame in elements("iframe") if frame.attributes.get("srcdoc")]
     room = MAX_TAGS - markup.count(b"<") if frames else 0
     for frame in frames:
         source = defuse((frame.attributes["srcdoc"] or "").encode())[0]
         if (room := room - source.count(b"<")) < 0:
             break
-        body = parse(source).body
+        body = parse(source)[0].body
         if body is not None and "hidden" not in frame.attributes:
             frame.insert_after(body)
     return tree, Elements(tree) if frames else elements, room < 0

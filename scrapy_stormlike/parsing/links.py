@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple, TypeAlias
 from urllib.parse import quote
 
@@ -13,8 +13,10 @@ from scrapy_stormlike.model import Outlink
 from scrapy_stormlike.parsing.text import short_text
 from scrapy_stormlike.utils.urls import is_normal, normalize, resolve
 
-Anchors: TypeAlias = dict[str, list[str]]
+Anchors: TypeAlias = dict[str, tuple[str, ...]]
 """Distinct URLs, each with the texts of the links to it."""
+Unseen: TypeAlias = Callable[[Collection[str]], Iterable[str]]
+"""Picks the URLs that are new, in their order."""
 
 _MAX_ANCHOR_LENGTH = 1000
 _MAX_ANCHORS = 100
@@ -37,13 +39,13 @@ class Resolver:
         self._base = base
         self._charset = None if charset.startswith("utf") else charset
         parts = _BASE.match(normalize(base) or "")
-        self._folder, self._origin = (parts[0], parts[1]) if parts else ("", "")
-        self._root = self._origin + "/"
+        self._folder, self.origin = (parts[0], parts[1]) if parts else ("", "")
+        self._root = self.origin + "/"
 
     def resolve(self, href: str) -> str | None:
-        if href and self._origin:
+        if href and self.origin:
             if href in _plain_paths:
-                return self._origin + href
+                return self.origin + href
             start = href[0]
             if start != "?" and _PLAIN.fullmatch(href):
                 if start != "/":
@@ -52,8 +54,8 @@ class Resolver:
                     _plain_paths.clear()
                 if len(href) <= _LONGEST_REMEMBERED:
                     _plain_paths.add(href)
-                return self._origin + href
-            if href.startswith(self._root) and _PLAIN.fullmatch(href, len(self._origin)):
+                return self.origin + href
+            if href.startswith(self._root) and _PLAIN.fullmatch(href, len(self.origin)):
                 return href
         if is_normal(href):
             return href
@@ -66,11 +68,11 @@ class Resolver:
         return quote(query[0], _ASCII, self._charset, "xmlcharrefreplace")
 
 
-def outlinks(anchors: Anchors, known: Container[str]) -> list[Outlink]:
+def outlinks(anchors: Anchors, unseen: Unseen = iter) -> list[Outlink]:
     return [
         Outlink(url, {"anchors": [" ".join(text.split()) for text in texts]} if texts else {})
-        for url, texts in anchors.items()
-        if url not in known
+        for url in unseen(anchors)
+        for texts in [anchors[url]]
     ]
 
 
@@ -86,41 +88,47 @@ def collect(
     nodes: list[LexborNode], resolver: Resolver, limit: int, *, obey_nofollow: bool, with_text: bool
 ) -> Collected:
     """Where the elements lead."""
-    marked = 0
+    marked, origin = 0, resolver.origin
+    familiar = _plain_paths if origin else ()
     anchors: Anchors = {}
     resolved: dict[str, str | None] = {}
+    url: str | None
     for node in nodes:
         attributes = node.attributes
-        name = "href" if "href" in attributes else "xlink:href"
-        if name not in attributes:
-            continue
-        rel = attributes.get("rel")
-        nofollow = rel and "nofollow" in rel.lower().replace(",", " ").split()
+        if not (href := attributes.get("href")):
+            if "href" not in attributes and "xlink:href" not in attributes:
+                continue
+            href = attributes.get("href", attributes.get("xlink:href")) or ""
+        nofollow = "rel" in attributes and _says_nofollow(attributes["rel"] or "")
         if nofollow and obey_nofollow:
             marked += 1
             continue
-        href = attributes[name] or ""
-        if "#" in href:
-            before = href.partition("#")[0]
-            # A space before the fragment counts, whereas a final one would be trimmed.
-            if not before or before[-1] > " ":
-                href = before
-        if href in resolved:
-            url = resolved[href]
+        if href in familiar:
+            url = origin + href
         else:
-            url = resolved[href] = resolver.resolve(href)
-        if url is None:
-            continue
-        texts = anchors.get(url)
-        if texts is None:
-            if len(anchors) == limit:
-                return Collected(anchors, True, marked)
-            texts = anchors[url] = []
+            href = _without_fragment(href) if "#" in href else href
+            if href not in resolved:
+                resolved[href] = resolver.resolve(href)
+            if (url := resolved[href]) is None:
+                continue
+        if len(anchors) == limit and url not in anchors:
+            return Collected(anchors, True, marked)
+        texts = anchors.setdefault(url, ())
         if (
             with_text
             and not nofollow
             and len(texts) < _MAX_ANCHORS
             and (text := short_text(node).strip())
         ):
-            texts.append(text[:_MAX_ANCHOR_LENGTH])
+            anchors[url] = (*texts, text[:_MAX_ANCHOR_LENGTH])
     return Collected(anchors, False, marked)
+
+
+def _says_nofollow(rel: str) -> bool:
+    return "nofollow" in rel.lower().replace(",", " ").split()
+
+
+def _without_fragment(href: str) -> str:
+    """A space before the fragment counts, whereas a final one would be trimmed."""
+    before = href.partition("#")[0]
+    return before if not before or before[-1] > " " else href

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha256
@@ -13,6 +13,7 @@ from selectolax.lexbor import LexborHTMLParser
 from scrapy_stormlike.core import limits
 from scrapy_stormlike.model import Cut, Metadata, Outlink, flag, to_metadata
 from scrapy_stormlike.parsing.language import Clues
+from scrapy_stormlike.parsing.links import Unseen
 from scrapy_stormlike.parsing.optouts import OptOuts
 from scrapy_stormlike.utils.urls import resolve
 
@@ -66,8 +67,8 @@ class Page:
     """How many of its links are no outlinks, since they or the page say `nofollow`."""
     _markup: bytes | None = field(default=None, repr=False)
     """The HTML behind `tree` and `dom`, as UTF-8."""
-    _find_links: Callable[[Container[str]], list[Outlink]] | None = field(default=None, repr=False)
-    """Builds the outlinks, leaving out the URLs given."""
+    _find_links: Callable[[Unseen], list[Outlink]] | None = field(default=None, repr=False)
+    """Builds the outlinks, but only those that are picked."""
     _find_labelled_links: Callable[[], list[Outlink]] | None = field(default=None, repr=False)
     """Builds them all with their anchor texts, where `_find_links` spares itself those."""
 
@@ -75,19 +76,20 @@ class Page:
     def outlinks(self) -> list[Outlink]:
         if self._find_labelled_links:
             return self._find_labelled_links()
-        return self._find_links(()) if self._find_links else []
+        return self._find_links(iter) if self._find_links else []
 
-    def new_outlinks(self, known: Container[str]) -> list[Outlink]:
-        """The outlinks to follow, without spending anything on `known` URLs."""
+    def new_outlinks(self, unseen: Unseen = iter) -> list[Outlink]:
+        """The outlinks to follow, without spending anything on known URLs."""
         if not self.follow:
             return []
         if self._find_links and "outlinks" not in vars(self):
-            return self._find_links(known)
+            return self._find_links(unseen)
+        new = set(unseen([link.url for link in self.outlinks]))
         # A date can make a known URL due again.
         return [
             link
             for link in self.outlinks
-            if link.url not in known or "sitemap.lastModified" in link.metadata
+            if link.url in new or "sitemap.lastModified" in link.metadata
         ]
 
     @cached_property

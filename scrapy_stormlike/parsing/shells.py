@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from scrapy_stormlike.parsing.text import PlainText
-from scrapy_stormlike.parsing.visibility import Elements, ancestor, parse, show
+from scrapy_stormlike.parsing.visibility import ancestor, parse, show
 
 LONGEST_NOTICE = 200
 
@@ -26,8 +26,7 @@ _AROUND_AN_APP = "body > :is(nav, footer)"
 
 def is_shell(markup: bytes) -> bool:
     """Whether it has scripts, and shows nothing but perhaps a notice that it waits for them."""
-    tree = parse(markup)
-    elements = Elements(tree)
+    tree, elements = parse(markup)
     types = (script.attributes.get("type") or "" for script in elements("script"))
     if not any(map(_SCRIPT_TYPE.fullmatch, types)):
         return False
@@ -43,8 +42,8 @@ def is_shell(markup: bytes) -> bool:
 
 def is_still_empty(markup: bytes) -> bool:
     """Whether a rendered page shows only a notice, or neither words nor pictures."""
-    tree = parse(markup)
+    tree, elements = parse(markup)
     has_media = tree.css_first(f"canvas, {_MEDIA}") is not None
-    show(tree, Elements(tree))
+    show(tree, elements)
     text = PlainText().extract(tree)
     return len(text) <= LONGEST_NOTICE and bool(_NOTICE.fullmatch(text)) if text else not has_media

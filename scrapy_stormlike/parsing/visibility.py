@@ -28,26 +28,16 @@ _CSS_NAME = re.compile(r"[.#][a-zA-Z_](?:[\w-]|\\\W)*", re.A)
 _MAX_SHEET = 200_000
 
 
-def parse(markup: bytes) -> LexborHTMLParser:
+def parse(markup: bytes) -> tuple[LexborHTMLParser, Elements]:
     """The tree, with the content of its declarative shadow roots."""
-    tree = _tree(markup)
-    return _tree(_with_shadow_roots(markup)) if _has_shadow(tree.tags("template")) else tree
-
-
-def parse_with_elements(markup: bytes) -> tuple[LexborHTMLParser, Elements]:
-    """As `parse`, with one walk through the tree where that and `Elements` would take two."""
     elements = Elements(tree := _tree(markup))
-    if _has_shadow(elements("template")):
+    if any("shadowrootmode" in node.attributes for node in elements("template")):
         elements = Elements(tree := _tree(_with_shadow_roots(markup)))
     return tree, elements
 
 
 def _tree(markup: bytes) -> LexborHTMLParser:
     return LexborHTMLParser(markup, options=LexborDocumentOptions.WO_EVENTS)
-
-
-def _has_shadow(templates: list[LexborNode]) -> bool:
-    return any("shadowrootmode" in node.attributes for node in templates)
 
 
 def _with_shadow_roots(markup: bytes) -> bytes:

@@ -91,9 +91,9 @@ class LinkFollower:
             seen = SeenWithin(self._frontier.seen, depth_of(page.metadata) + 1)
             if page.kind == "sitemap":
                 # What it lists may be known, and set aside.
-                self._add(page.new_outlinks(()), visit, page.metadata, listed=True)
+                self._add(page.new_outlinks(), visit, page.metadata, listed=True)
             else:
-                links = self._skipper.without_sessions(page.new_outlinks(seen), visit)
+                links = self._skipper.without_sessions(page.new_outlinks(seen.unseen), visit)
                 self._add(links, visit, page.metadata)
             if page._nofollow and page.follow:
                 self._frontier.stats.inc_value("stormlike/skipped/nofollow link", page._nofollow)

@@ -118,7 +118,7 @@ def test_a_wrong_filter_stops_start_up(each, message):
 
 def test_links_are_resolved_and_added_once():
     page = run(java("parse.filter.LinkParseFilter", a="//IMG/@src", b=["//IMG/@src"]))
-    links = [(link.url, link.metadata) for link in page.new_outlinks(())]
+    links = [(link.url, link.metadata) for link in page.new_outlinks()]
     assert links == [(f"{E}/a/m.html", {"anchors": ["m"]}), (f"{E}/a/n.html", {})]
     assert len(run(LinkFilter("//IMG/@src"), STORMLIKE_MAX_LINKS=1).outlinks) == 1
 
@@ -247,7 +247,8 @@ def test_a_filter_adds_links_as_a_page_writes_them():
         page.add_outlink("../é#top", {"kind": "more"})
         page.add_outlink("mailto:a@example.org")
 
-    links = [(link.url, link.metadata) for link in run(more).new_outlinks({f"{E}/a/m.html"})]
+    new = run(more).new_outlinks(lambda urls: set(urls) - {f"{E}/a/m.html"})
+    links = [(link.url, link.metadata) for link in new]
     assert links == [(f"{E}/%C3%A9", {"kind": ["more"]})]
 
 

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from scrapy_stormlike.core.frontier.seen import SeenCache, SeenWithin
 from scrapy_stormlike.errors import ConfigError
 from scrapy_stormlike.model import Outlink
 from scrapy_stormlike.parsing import nesting
@@ -92,12 +93,13 @@ def test_a_query_is_in_the_charset_of_the_page(parse):
 
 
 def test_new_outlinks(html):
-    body, known = "<a href=/1></a><a href=/2></a>", {"http://a.test/1"}
+    body, seen = "<a href=/1></a><a href=/2></a>", SeenWithin(SeenCache(10), 1)
+    seen.add("http://a.test/1")
     page = html(body)
-    assert page.new_outlinks(known) == [Outlink("http://a.test/2")]
+    assert page.new_outlinks(seen.unseen) == [Outlink("http://a.test/2")]
     page.outlinks[1:] = [Outlink("http://a.test/3")]
-    assert page.new_outlinks(known) == [Outlink("http://a.test/3")]
-    assert html(body, FOLLOW_LINKS=False).new_outlinks(()) == []
+    assert page.new_outlinks(seen.unseen) == [Outlink("http://a.test/3")]
+    assert html(body, FOLLOW_LINKS=False).new_outlinks() == []
 
 
 HREFS = st.lists(

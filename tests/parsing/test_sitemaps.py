@@ -101,7 +101,7 @@ def test_dates(parse):
     body = urlset(*(f"<lastmod>{d}</lastmod><loc>/{n}</loc>" for n, d in enumerate(dates)))
     page = parse(body)
     assert page.outlinks[0].metadata["sitemap.lastModified"] == ["2001-02-03T03:05:06.000Z"]
-    assert page.new_outlinks(urls(page)) == page.outlinks[:2]
+    assert page.new_outlinks(lambda urls: []) == page.outlinks[:2]
     assert urls(parse(body, SITEMAP_MAX_AGE="2h")) == [A + "1", A + "2"]
     same = ["2001", "2001-01", "2001-01-01", "2001-01-01t00:00z", "Mon, 01 Jan 2001 01:00:00 +0100"]
     assert {epoch_ms(date) for date in same} == {978_307_200_000}

@@ -57,7 +57,7 @@ def test_the_bootstrap_files_follow_only_a_pages_feeds():
     body = b'<html><link rel="alternate" type="application/rss+xml" href="/rss"><a href="/a">a</a>'
     page = Parser(settings).parse("http://a.test/", body)
     parsefilters.load_chain(settings, ready_made=True).apply(page)
-    links = [(link.url, link.metadata) for link in page.new_outlinks(())]
+    links = [(link.url, link.metadata) for link in page.new_outlinks()]
     assert links == [("http://a.test/rss", {"isFeed": ["true"]})]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
 from itertools import groupby
@@ -12,6 +13,7 @@ from scrapy import Request
 from scrapy.http import Response
 from scrapy.spidermiddlewares.base import BaseSpiderMiddleware
 from scrapy.spidermiddlewares.depth import DepthMiddleware
+from scrapy.utils.asyncgen import as_async_generator
 from scrapy.utils.defer import ensure_awaitable
 
 from scrapy_stormlike._internals import require
@@ -22,7 +24,10 @@ def join_chains(engine: Any) -> None:
     _join(engine.downloader.middleware, "process_request", _for_requests)
     _join(engine.downloader.middleware, "process_response", _for_responses)
     _join(engine.scraper.itemproc, "process_item", _for_items)
-    _join_outputs(engine.scraper.spidermw)
+    spidermw = engine.scraper.spidermw
+    _join_outputs(spidermw)
+    if all(is_known(type(each)) for each in spidermw.middlewares):
+        _guard_outputs_once(spidermw)
 
 
 def _join(manager: Any, name: str, join: Callable[[Sequence[Method]], Method]) -> None:
@@ -112,3 +117,29 @@ def _for_outputs(middlewares: Sequence[Any]) -> Method:
                 yield output
 
     return process_spider_output
+
+
+def _guard_outputs_once(manager: Any) -> None:
+    """Scrapy guards each middleware apart, so that others' can recover from its exceptions."""
+    require(manager, "_process_callback_output", "_process_spider_exception")
+    methods = list(filter(None, manager.methods["process_spider_output"]))
+    usual = manager._mw_methods_requiring_spider.isdisjoint(methods)
+    if not (usual and all(map(inspect.isasyncgenfunction, methods))):
+        return
+
+    async def outputs(response: Response, result: AsyncIterator[Any]) -> AsyncIterator[Any]:
+        for method in methods:
+            result = method(response=response, result=result)
+        try:
+            async for output in result:
+                yield output
+        except Exception as error:
+            async for output in as_async_generator(
+                manager._process_spider_exception(response, error)
+            ):
+                yield output
+
+    async def process_callback_output(response: Response, result: Any) -> AsyncIterator[Any]:
+        return outputs(response, result)
+
+    manager._process_callback_output = process_callback_output

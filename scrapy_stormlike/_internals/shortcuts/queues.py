@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import inspect
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextvars import copy_context
 from typing import Any
 
@@ -49,38 +49,28 @@ def download_at_once(downloader: Any) -> None:
 
 def take_output_in_turn(scraper: Any) -> None:
     """For one item at a time, Scrapy's queue and its two tasks are not needed."""
-    require(scraper, "_process_spidermw_output_async", "handle_spider_output_async")
-    handle = scraper.handle_spider_output_async
 
-    async def handle_output(result: Any, request: Request, response: Any) -> None:
-        if not isinstance(result, AsyncIterator):
-            await handle(result, request, response)
-            return
-        async for output in aiter_errback(result, scraper.handle_spider_error, request, response):
+    async def take(outputs: AsyncIterator[Any], response: Any) -> None:
+        async for output in outputs:
             await scraper._process_spidermw_output_async(output, response)
         await let_others_catch_up()
 
-    scraper.handle_spider_output_async = handle_output
+    _hand_outputs_to(take, scraper)
 
 
 def start_workers_on_demand(scraper: Any) -> None:
     """Scrapy starts `CONCURRENT_ITEMS` tasks for a response, however few its outputs are."""
-    require(scraper, "_process_spidermw_output_async", "handle_spider_output_async")
-    handle = scraper.handle_spider_output_async
 
     async def work(queue: asyncio.Queue[Any], response: Any) -> None:
         while (output := await queue.get()) is not _END:
             await scraper._process_spidermw_output_async(output, response)
 
-    async def handle_output(result: Any, request: Request, response: Any) -> None:
-        if not isinstance(result, AsyncIterator):
-            await handle(result, request, response)
-            return
+    async def take(outputs: AsyncIterator[Any], response: Any) -> None:
         most, context = scraper.concurrent_items, copy_context()
         queue: asyncio.Queue[Any] = asyncio.Queue(2 * most)
         workers: list[asyncio.Task[None]] = []
         # Filled from this task, so that the workers begin in the same turn of the loop as Scrapy's.
-        async for output in aiter_errback(result, scraper.handle_spider_error, request, response):
+        async for output in outputs:
             if len(workers) < most:
                 workers.append(asyncio.create_task(work(queue, response), context=context.copy()))
             await queue.put(output)
@@ -88,5 +78,19 @@ def start_workers_on_demand(scraper: Any) -> None:
             await queue.put(_END)
         if workers:
             await asyncio.wait(workers)
+
+    _hand_outputs_to(take, scraper)
+
+
+def _hand_outputs_to(
+    take: Callable[[AsyncIterator[Any], Any], Awaitable[None]], scraper: Any
+) -> None:
+    require(scraper, "_process_spidermw_output_async", "handle_spider_output_async")
+    handle = scraper.handle_spider_output_async
+
+    def handle_output(result: Any, request: Request, response: Any) -> Awaitable[None]:
+        if not isinstance(result, AsyncIterator):
+            return handle(result, request, response)  # type: ignore[no-any-return]
+        return take(aiter_errback(result, scraper.handle_spider_error, request, response), response)
 
     scraper.handle_spider_output_async = handle_output

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 
 class SeenCache:
     """Forgets its older half when full. Forgetting costs a look-up in the store, nothing more."""
@@ -41,15 +43,12 @@ class SeenWithin:
     def __init__(self, cache: SeenCache, depth: int) -> None:
         self._cache, self._depth = cache, depth
 
-    def __contains__(self, url: object) -> bool:
-        cache = self._cache
-        depth = cache._new.get(url)  # type: ignore[call-overload]
-        if depth is None:
-            depth = cache._old.get(url)  # type: ignore[call-overload]
-        if depth is None or depth > self._depth:
-            return False
-        cache.hits += 1
-        return True
+    def unseen(self, urls: Collection[str]) -> list[str]:
+        cache, deeper = self._cache, self._depth + 1
+        new, old = cache._new, cache._old
+        others = [x for x in urls if new.get(x, deeper) >= deeper and old.get(x, deeper) >= deeper]
+        cache.hits += len(urls) - len(others)
+        return others
 
     def add(self, url: str) -> None:
         self._cache.add(url, self._depth)

@@ -15,7 +15,7 @@ from scrapy_stormlike.parsing.charset import charset_of, to_utf8
 from scrapy_stormlike.parsing.formats import Content, open_zip
 from scrapy_stormlike.parsing.nesting import TAGS_CUT, defuse
 from scrapy_stormlike.parsing.text import PlainText
-from scrapy_stormlike.parsing.visibility import Elements, parse, show
+from scrapy_stormlike.parsing.visibility import parse, show
 from scrapy_stormlike.parsing.xhtml import as_html
 
 _DUBLIN_CORE = "{http://purl.org/dc/elements/1.1/}"
@@ -85,7 +85,7 @@ def read_epub(body: bytes) -> Content:
 
 def read_html(markup: bytes) -> Content:
     markup, is_cut = defuse(as_html(markup))
-    tree = parse(markup)
+    tree, elements = parse(markup)
     links = [node.attributes.get("href") or "" for node in tree.tags("a")]
-    show(tree, Elements(tree))
+    show(tree, elements)
     return Content(PlainText().extract(tree), links, cuts=[TAGS_CUT] if is_cut else [])

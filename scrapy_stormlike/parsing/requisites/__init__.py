@@ -68,5 +68,6 @@ def in_link_header(url: str, header: str) -> Iterator[str]:
 
 def refreshes(body: bytes) -> list[str]:
     """The values of a frame's `<meta>` refreshes."""
-    nodes = parse(defuse(body)[0]).css("meta[http-equiv=refresh i]")
+    tree, _ = parse(defuse(body)[0])
+    nodes = tree.css("meta[http-equiv=refresh i]")
     return [node.attributes.get("content") or "" for node in nodes]

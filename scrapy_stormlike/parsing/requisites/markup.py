@@ -53,7 +53,7 @@ def xml_styles(text: str, resolver: Resolver) -> Iterator[str]:
 
 
 def in_markup(text: str, base: str, charset: str, depth: int = 0) -> Iterator[str]:
-    tree = parse(defuse(text.encode(errors="replace"))[0])
+    tree, _ = parse(defuse(text.encode(errors="replace"))[0])
     if (node := tree.css_first("base[href]")) is not None:
         base = resolve(base, node.attributes["href"] or "") or base
     resolver = Resolver(base, charset)
