@@ -14,7 +14,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 from scrapy_stormlike.parsing.boxes import HEADINGS, Box, boxes_of
 from scrapy_stormlike.parsing.furniture import Part, parts_of
 from scrapy_stormlike.parsing.page import Page
-from scrapy_stormlike.parsing.repeats import drop_copies, drop_quotes
+from scrapy_stormlike.parsing.repeats import drop_copies, drop_echoes, drop_quotes
 from scrapy_stormlike.parsing.text import collapse
 
 _CONTROLS = "select, textarea, input, svg, button, .sr-only, .visually-hidden, .screen-reader-text"
@@ -117,6 +117,8 @@ def _choose(boxes: list[Box], page: Page, *, is_forum: bool) -> bool:
     if is_forum:
         drop_quotes(root)
     drop_copies(root)
+    if is_forum:
+        drop_echoes(root)
     _drop_buttons(root)
     has_text = root.text > 0
     page._particulars = _particulars(body, root, parts, title)

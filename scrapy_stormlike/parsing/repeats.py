@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from scrapy_stormlike.parsing.boxes import Box
+from scrapy_stormlike.parsing.boxes import HEADINGS, Box
 
 # In these, the same words may well be said of several things.
 _MAY_REPEAT = frozenset({"dl", "ol", "p", "pre", "table"})
@@ -13,6 +13,7 @@ _MOST_COMPARED = 8
 _NEARBY = 20
 _QUOTE_END = 30
 _MOST_QUOTES = 200
+_SHORTEST_ECHO, _SHORTEST_SUBJECT = 60, 20
 
 
 def drop_copies(root: Box) -> None:
@@ -47,6 +48,22 @@ def drop_quotes(root: Box) -> None:
         quote = _letters(box)
         if len(quote) > _QUOTE_END and thread.find(quote[-_QUOTE_END:]) < thread.find(quote):
             box.set_out()
+
+
+def drop_echoes(root: Box) -> None:
+    """A thread repeats its subject and its writers' signatures, and quotes without saying so."""
+    seen = set()
+    pending = root.children[::-1]
+    while pending:
+        box = pending.pop()
+        least = _SHORTEST_SUBJECT if box.tag in HEADINGS else _SHORTEST_ECHO
+        if box.is_out or box.text < least or box.tag in {"code", "pre"}:
+            continue
+        if box.own and box.block is box:
+            box.set_out((letters := _letters(box)) in seen)
+            seen.add(letters)
+        if not box.is_out:
+            pending += box.children[::-1]
 
 
 def _letters(box: Box) -> str:
