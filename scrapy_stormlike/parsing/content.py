@@ -12,10 +12,11 @@ from itertools import dropwhile, takewhile
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from scrapy_stormlike.parsing.boxes import HEADINGS, Box, boxes_of
-from scrapy_stormlike.parsing.furniture import Part, parts_of
+from scrapy_stormlike.parsing.furniture import Part, is_beside_content, parts_of
 from scrapy_stormlike.parsing.page import Page
 from scrapy_stormlike.parsing.repeats import drop_copies, drop_echoes, drop_quotes
 from scrapy_stormlike.parsing.text import collapse
+from scrapy_stormlike.parsing.visibility import ancestor
 
 _CONTROLS = "select, textarea, input, svg, button, .sr-only, .visually-hidden, .screen-reader-text"
 _LINK_WITHIN_PAGE = re.compile(r"[#¶§]$|(?:skip|jump) to ", re.I)
@@ -40,6 +41,7 @@ _LITTLE = 0.25
 _MOST = 0.5
 _NEARLY_ALL = 0.85
 _FEWEST_ENTRIES = 3
+_MOST_DESCRIPTIONS = 200
 _SHORTEST_OPENING = 150
 _SHORT_ARTICLE = 300
 _LONG_ARTICLE = 1500
@@ -50,6 +52,7 @@ def keep_main(tree: LexborHTMLParser, page: Page) -> bool:
     if tree.body is None:
         return False
     _remove_controls(tree.body)
+    _move_descriptions(tree)
     boxes = boxes_of(tree.body)
     is_forum = b"DiscussionForumPosting" in (page._markup or b"") or _FORUM.search(page.url)
     has_text = _choose(boxes, page, is_forum=bool(is_forum))
@@ -86,6 +89,24 @@ def _name_comments(heading: LexborNode) -> None:
         first = next(part.iter(include_text=True, skip_empty=True), heading)
         if first.mem_id == heading.mem_id:
             part.attrs["class"] = "comments"
+
+
+def _move_descriptions(tree: LexborHTMLParser) -> None:
+    """A listing's own text often stands just outside the `<main>` that has its entries."""
+    if len(mains := tree.tags("main")) != 1 or (start := mains[0].first_child) is None:
+        return
+    main, is_past = mains[0], False
+    for node in tree.css("main, div[class*=description]")[:_MOST_DESCRIPTIONS]:
+        is_past |= node.tag == "main"
+        if ancestor(node, "main", "header", "a") is None and _is_description(node):
+            move = main.insert_child if is_past else start.insert_before
+            move(node, move=True)
+
+
+def _is_description(node: LexborNode) -> bool:
+    if node.css_first("main") is not None or is_beside_content(node):
+        return False
+    return sum(len(each.text(strip=True)) for each in node.css("p")) >= _SHORT_ARTICLE
 
 
 def _choose(boxes: list[Box], page: Page, *, is_forum: bool) -> bool:

@@ -65,3 +65,30 @@ def test_middlewares_and_signals_see_every_request_in_order(project, web):
     assert sum("words late early" in item["text"] for item in project.items()) == 2
     assert "ValueError: after the document" in run.log
     assert project.export()[site.url("/b")]["status"] == "ERROR"
+
+
+FAILING = """
+from scrapy.spidermiddlewares.httperror import HttpError
+
+class Site(StormSpider):
+    name = "site"
+
+    async def parse(self, response):
+        async for document in super().parse(response):
+            yield document
+        if response.url.endswith("/a"):
+            raise HttpError(response, "Scrapy's middleware takes this one")
+        if response.url.endswith("/b"):
+            raise ValueError("after the document")
+"""
+
+
+def test_a_callbacks_exceptions_reach_scrapys_middlewares_and_then_the_log(project, web):
+    site = web.site({"/": page("/a", "/b", text="one"), "/a": page(text="two"), "/b": "<p>b"})
+    project.spiders(FAILING)
+    run = project.crawl("site", "-a", f"seeds={site.url()}")
+    assert len(project.items()) == 3
+    assert "ValueError: after the document" in run.log
+    assert run.log.count("Spider error processing") == 1
+    statuses = [project.export()[site.url(path)]["status"] for path in ("/a", "/b")]
+    assert statuses == ["FETCHED", "ERROR"]

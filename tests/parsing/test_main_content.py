@@ -185,3 +185,35 @@ def test_a_short_question_stays_with_its_many_answers(main, role):
         f"{STORY}</div><div id=answers>{answers}</div><div>Ask your own</div></div>"
     )
     assert page.text.startswith(f"Rivers {STORY} Why") and page.text.endswith("number 29.")
+
+
+def test_a_thread_keeps_a_subject_and_a_signature_once(main):
+    post = "<div class=post><h3>Re: Rivers and their banks</h3><p>{}</p><p>Thanks!</p>{}</div>"
+    code = f"<pre>{STORY}</pre>"
+    thread = f"<main>{''.join(post.format(f'Reply {n}.', CHAT + code) for n in range(3))}</main>"
+    words = "Re:", "Somebody", "Reply", "Thanks", STORY
+    text = main(thread, url="http://a.test/forum/7").text
+    assert [text.count(word) for word in words] == [1, 1, 3, 3, 3]
+    assert [main(thread).text.count(word) for word in words] == [3] * 5
+
+
+@pytest.mark.parametrize("name", ["class=search-results", "id=searchResults"])
+def test_the_results_of_a_search_are_content(main, name):
+    results = f"<div class=search-box>Find</div><ul {name}>{MENU}</ul>"
+    text = main(f"<main>{POST}{CHAT * 3}{results}</main>").text
+    assert (text.count("Another page"), "Find" in text) == (8, False)
+
+
+@pytest.mark.parametrize(
+    ("layout", "order"),
+    [
+        ("{about}{main}", ["Somebody", "Another"]),
+        ("{main}<div>{about}</div>", ["Another", "Somebody"]),
+        ("<header>{about}</header>{main}<div class=sidebar>{about}</div>", ["Another"]),
+        ("{main}<footer>{about}</footer>", ["Another"]),
+    ],
+)
+def test_a_listing_keeps_its_description_from_outside_main(main, layout, order):
+    about = f"<div class=category-description>{CHAT * 5}</div>"
+    words = main(layout.format(about=about, main=f"<main><ul>{MENU * 3}</ul></main>")).text.split()
+    assert list(dict.fromkeys(w for w in words if w in {"Somebody", "Another"})) == order
