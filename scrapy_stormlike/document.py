@@ -90,6 +90,7 @@ class Document(_Origin):
 
 
 D = TypeVar("D", bound=Document)
+_HEADER_NAMES = {name.title().encode(): name for name in HEADERS_READ}
 
 
 def document_of(kind: type[D], page: Page, visit: Visit | None = None) -> D:
@@ -159,10 +160,10 @@ def _visit_of(response: Response) -> Visit:
 
 
 def _headers(response: Response) -> Headers:
+    headers = response.headers
     return {
-        name: [value.decode("latin-1") for value in values]
-        for key, values in response.headers.items()
-        if (name := key.decode("latin-1").lower()) in HEADERS_READ
+        _HEADER_NAMES[key]: [value.decode("latin-1") for value in headers.getlist(key)]
+        for key in headers.keys() & _HEADER_NAMES
     }
 
 

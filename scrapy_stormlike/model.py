@@ -41,7 +41,8 @@ def first(metadata: Mapping[str, list[str]], *keys: str) -> str | None:
 
 
 def flag(metadata: Mapping[str, list[str]], key: str) -> bool:
-    return (first(metadata, key) or "").strip().lower() == "true"
+    values = metadata.get(key)
+    return values[0].strip().lower() == "true" if values else False
 
 
 def to_metadata(given: Mapping[str, Any]) -> Metadata:

@@ -112,7 +112,7 @@ class LinkFollower:
         if not links:
             return
         frontier = self._frontier
-        transitions = frontier.transitions
+        transitions, schedule = frontier.transitions, frontier.schedule
         inherited = transitions.metadata.inherited(source.url, metadata, deeper=deeper)
         priority = (
             -self._depth_priority * int(inherited.get("depth", ["0"])[0])
@@ -131,7 +131,7 @@ class LinkFollower:
             )
             row.private = {"listed": True} if listed else self._skipper.state_of(link, source)
             place = priority if self._depth_priority else self._skipper.priority(row)
-            frontier.discover(transitions.discovered(row, link.metadata, frontier.schedule, place))
+            frontier.discover(transitions.discovered(row, link.metadata, schedule, place))
 
     def _redirect(self, visit: ScheduledVisit) -> None:
         if not self._follows_redirects or "_redirTo" not in visit.metadata:

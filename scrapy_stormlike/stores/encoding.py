@@ -8,7 +8,9 @@ from json.encoder import encode_basestring_ascii
 from secrets import randbits
 from typing import Any
 
-from scrapy_stormlike.model import UrlRecord
+import orjson
+
+from scrapy_stormlike.model import Metadata, UrlRecord
 
 encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _decoder = json.JSONDecoder()
@@ -31,8 +33,17 @@ def unescape(text: str) -> str:
 def encode_metadata(rows: Sequence[UrlRecord]) -> list[str]:
     """Each row's metadata as JSON. The links of a page often share one dict."""
     shared = {id(row.metadata): row.metadata for row in rows}
-    encoded = {address: encode(value) if value else "{}" for address, value in shared.items()}
+    encoded = {address: _encode_texts(value) for address, value in shared.items()}
     return [encoded[id(row.metadata)] for row in rows]
+
+
+def _encode_texts(metadata: Metadata) -> str:
+    """orjson is much faster, but does not escape what is not ASCII."""
+    try:
+        data = orjson.dumps(metadata)
+    except orjson.JSONEncodeError:
+        return encode(metadata)
+    return data.decode() if data.isascii() else encode(metadata)
 
 
 def new_version() -> int:

@@ -6,6 +6,7 @@ Twisted's own client refuses responses that browsers show, and takes twice the C
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from twisted.web import http_headers
@@ -41,11 +42,20 @@ def message_of(request: Request, target: str, authority: str, *, is_for_proxy: b
     lines = [f"{start} HTTP/1.1".encode()]
     if request.body or request.method in {"POST", "PUT"}:
         lines.append(b"Content-Length: %d" % len(request.body))
-    # These check the names, and keep each value on its line.
-    headers = http_headers.Headers(dict(request.headers))
-    for name, values in headers.getAllRawHeaders():
-        if name != b"Content-Length" and (is_for_proxy or name != b"Proxy-Authorization"):
-            lines += [b"%b: %b" % (name, value) for value in values]
-    if not headers.hasHeader(b"Host"):
+    fields = tuple((name, *values) for name, values in dict.items(request.headers))
+    lines += _header_lines(fields, is_for_proxy)
+    if b"Host" not in request.headers:
         lines.append(f"Host: {authority}".encode("ascii"))
     return b"\r\n".join([*lines, b"", request.body])
+
+
+@lru_cache(16)
+def _header_lines(fields: tuple[tuple[bytes, ...], ...], is_for_proxy: bool) -> list[bytes]:
+    # These check the names, and keep each value on its line.
+    headers = http_headers.Headers({name: values for name, *values in fields})
+    return [
+        b"%b: %b" % (name, value)
+        for name, values in headers.getAllRawHeaders()
+        if name != b"Content-Length" and (is_for_proxy or name != b"Proxy-Authorization")
+        for value in values
+    ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from scrapy_stormlike.model import Metadata, Visit, first
+from scrapy_stormlike.model import Metadata, Visit
 from scrapy_stormlike.settings import recrawl
 from scrapy_stormlike.settings.declare import Source
 from scrapy_stormlike.utils.urls.origins import Origin
@@ -14,7 +14,7 @@ _ALWAYS_STORED = ("_redirTo", "error.*", "fetch.error.count", "isSitemap*", "isF
 
 
 def whole_number(metadata: Metadata, key: str) -> int | None:
-    value = (first(metadata, key) or "").strip()
+    value = values[0].strip() if (values := metadata.get(key)) else ""
     return int(value) if value.isascii() and value.isdigit() and len(value) < 16 else None
 
 
