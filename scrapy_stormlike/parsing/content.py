@@ -16,7 +16,6 @@ from scrapy_stormlike.parsing.furniture import Part, is_beside_content, parts_of
 from scrapy_stormlike.parsing.page import Page
 from scrapy_stormlike.parsing.repeats import drop_copies, drop_echoes, drop_quotes
 from scrapy_stormlike.parsing.text import collapse
-from scrapy_stormlike.parsing.visibility import ancestor
 
 _CONTROLS = "select, textarea, input, svg, button, .sr-only, .visually-hidden, .screen-reader-text"
 _LINK_WITHIN_PAGE = re.compile(r"[#¶§]$|(?:skip|jump) to ", re.I)
@@ -41,7 +40,6 @@ _LITTLE = 0.25
 _MOST = 0.5
 _NEARLY_ALL = 0.85
 _FEWEST_ENTRIES = 3
-_MOST_DESCRIPTIONS = 200
 _SHORTEST_OPENING = 150
 _SHORT_ARTICLE = 300
 _LONG_ARTICLE = 1500
@@ -52,7 +50,6 @@ def keep_main(tree: LexborHTMLParser, page: Page) -> bool:
     if tree.body is None:
         return False
     _remove_controls(tree.body)
-    _move_descriptions(tree)
     boxes = boxes_of(tree.body)
     is_forum = b"DiscussionForumPosting" in (page._markup or b"") or _FORUM.search(page.url)
     has_text = _choose(boxes, page, is_forum=bool(is_forum))
@@ -91,24 +88,6 @@ def _name_comments(heading: LexborNode) -> None:
             part.attrs["class"] = "comments"
 
 
-def _move_descriptions(tree: LexborHTMLParser) -> None:
-    """A listing's own text often stands just outside the `<main>` that has its entries."""
-    if len(mains := tree.tags("main")) != 1 or (start := mains[0].first_child) is None:
-        return
-    main, is_past = mains[0], False
-    for node in tree.css("main, div[class*=description]")[:_MOST_DESCRIPTIONS]:
-        is_past |= node.tag == "main"
-        if ancestor(node, "main", "header", "a") is None and _is_description(node):
-            move = main.insert_child if is_past else start.insert_before
-            move(node, move=True)
-
-
-def _is_description(node: LexborNode) -> bool:
-    if node.css_first("main") is not None or is_beside_content(node):
-        return False
-    return sum(len(each.text(strip=True)) for each in node.css("p")) >= _SHORT_ARTICLE
-
-
 def _choose(boxes: list[Box], page: Page, *, is_forum: bool) -> bool:
     """Mark the boxes that are out. Returns whether any text is left."""
     body = boxes[0]
@@ -143,8 +122,28 @@ def _choose(boxes: list[Box], page: Page, *, is_forum: bool) -> bool:
     _drop_buttons(root)
     has_text = root.text > 0
     page._particulars = _particulars(body, root, parts, title)
-    _keep_only(root, title)
+    _keep_only([root, *_descriptions(root, mains, title)], title)
     return has_text
+
+
+def _descriptions(root: Box, mains: list[Box], title: Box | None) -> list[Box]:
+    """A listing's own text may stand beside the `<main>` that has its entries, and names them."""
+    if title is None or len(mains) != 1 or mains[0] not in root.lineage():
+        return []
+    if root.prose > _MOST * root.text:
+        return []
+    subject = collapse(title.node.text()).casefold()
+    found = []
+    for outer in mains[0].lineage():
+        for box in outer.parent.children if outer.parent else ():
+            if box is outer or box.tag not in {"div", "section"} or is_beside_content(box.node):
+                continue
+            text = collapse(" ".join(node.text() for node in box.node.css("p")))
+            size = len(box.node.text(strip=True))
+            is_prose = len(text) >= max(_SHORT_ARTICLE, root.prose, _MOST * size)
+            if is_prose and subject in text.casefold():
+                found.append(box)
+    return found
 
 
 def _particulars(body: Box, root: Box, parts: dict[Box, Part], title: Box | None) -> str:
@@ -221,11 +220,13 @@ def _restore_frames(root: Box, parts: dict[Box, Part]) -> None:
 
 def _drop_extras(root: Box, parts: dict[Box, Part], around_title: set[Box]) -> None:
     dropped = []
-    before, prose_before = root.worth, root.prose
+    before, prose_before, text_before = root.worth, root.prose, root.text
     for box, part in parts.items():
         if box in around_title:
             is_bar = box.links > _LITTLE * box.text and box.prose <= _MOST * prose_before
             is_extra = part is Part.HEADER and is_bar
+        elif part in {Part.LABEL, Part.MENU} and _is_gallery(box, text_before):
+            is_extra = False
         elif part is Part.MENU:
             is_extra = box.links > _MOST * box.text
         elif part is Part.LABEL:
@@ -244,6 +245,11 @@ def _drop_extras(root: Box, parts: dict[Box, Part], around_title: set[Box]) -> N
         for box in dropped:
             is_menu = parts[box] in {Part.MENU, Part.HEADER} and has_body
             box.set_out(is_menu or box.worth <= _MOST * left)
+
+
+def _is_gallery(box: Box, all_text: int) -> bool:
+    """Entries with pictures that fill a page are its content, whatever their list is named."""
+    return box.text > _MOST * all_text and len(box.node.css("img")) >= _FEWEST_ENTRIES
 
 
 def _stands_alone(box: Box, root: Box) -> bool:
@@ -351,11 +357,15 @@ def _elder_siblings(box: Box) -> list[Box]:
     return box.parent.children[: box.parent.children.index(box)] if box.parent else []
 
 
-def _keep_only(root: Box, title: Box | None) -> None:
+def _keep_only(content: list[Box], title: Box | None) -> None:
     """With the page's heading, which tells apart pages that share their text."""
-    whole = {root}
+    root, whole = content[0], set(content)
     around = set(root.lineage())
-    if title and root not in title.lineage() and not any(box.is_out for box in title.lineage()):
+    if (
+        title
+        and whole.isdisjoint(title.lineage())
+        and not any(box.is_out for box in title.lineage())
+    ):
         header = title.parent
         has_lead = header and header.tag == "header" and header.prose and header not in around
         whole.add(header if header and has_lead else title)

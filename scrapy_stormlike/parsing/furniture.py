@@ -42,15 +42,13 @@ _WORDS = {
     Part.COMMENTS: "comment commentlist comments respond",
     Part.ASIDE: "breadcrumb breadcrumbs consent cookie cookies footer gdpr newsletter popular "
     "recommendations recommended related sidebar trending",
-    Part.EXTRA: "ad ads advert advertisement advertising bio colophon copyright cta lightbox "
-    "linenos linenumbers masthead minicart modal offcanvas optin popover popup promo reviews share "
-    "sharing signup sponsored subscribe suggested testimonial testimonials toolbar topbar upsell "
-    "upsells",
+    Part.EXTRA: "ad ads advert advertisement bio copyright cta linenos linenumbers masthead modal "
+    "popup promo reviews share sharing signup sponsored subscribe testimonial testimonials "
+    "toolbar topbar",
     Part.MENU: "crumbs dropdown latest mainmenu mainnav megamenu menu nav navbar navigation pager "
     "pagination recent sidenav skip social submenu subnav tabs tags toc topmenu topnav",
     Part.LABEL: "actions attribution author avatar banner byline facets feedback filter filters "
-    "follow login meta postprofile profile reactions search sort sorting sticky user userinfo "
-    "voting wishlist",
+    "login meta postprofile profile reactions search sticky user userinfo",
 }
 _PARTS = {word: part for part, words in _WORDS.items() for word in words.split()}
 _ORDER = list(_WORDS)

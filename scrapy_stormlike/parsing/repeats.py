@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 
-from scrapy_stormlike.parsing.boxes import HEADINGS, Box
+from scrapy_stormlike.parsing.boxes import Box
 
 # In these, the same words may well be said of several things.
 _MAY_REPEAT = frozenset({"dl", "ol", "p", "pre", "table"})
@@ -13,7 +14,9 @@ _MOST_COMPARED = 8
 _NEARBY = 20
 _QUOTE_END = 30
 _MOST_QUOTES = 200
-_SHORTEST_ECHO, _SHORTEST_SUBJECT = 60, 20
+_SHORTEST_ECHO = 60
+_NO_ECHOES = _MAY_REPEAT - {"p"} | {"ul"}
+_CODE = re.compile(r"code|highlight|syntax", re.I)
 
 
 def drop_copies(root: Box) -> None:
@@ -51,15 +54,16 @@ def drop_quotes(root: Box) -> None:
 
 
 def drop_echoes(root: Box) -> None:
-    """A thread repeats its subject and its writers' signatures, and quotes without saying so."""
+    """A thread repeats its writers' signatures, and quotes paragraphs without saying so."""
     seen = set()
     pending = root.children[::-1]
     while pending:
         box = pending.pop()
-        least = _SHORTEST_SUBJECT if box.tag in HEADINGS else _SHORTEST_ECHO
-        if box.is_out or box.text < least or box.tag in {"code", "pre"}:
+        if box.is_out or box.text < _SHORTEST_ECHO or box.tag in _NO_ECHOES:
             continue
-        if box.own and box.block is box:
+        if _CODE.search(box.attributes.get("class") or ""):
+            continue
+        if box.own and box.tag in {"div", "p"} and box.node.css_first("code, pre") is None:
             box.set_out((letters := _letters(box)) in seen)
             seen.add(letters)
         if not box.is_out:

@@ -187,14 +187,29 @@ def test_a_short_question_stays_with_its_many_answers(main, role):
     assert page.text.startswith(f"Rivers {STORY} Why") and page.text.endswith("number 29.")
 
 
-def test_a_thread_keeps_a_subject_and_a_signature_once(main):
-    post = "<div class=post><h3>Re: Rivers and their banks</h3><p>{}</p><p>Thanks!</p>{}</div>"
-    code = f"<pre>{STORY}</pre>"
-    thread = f"<main>{''.join(post.format(f'Reply {n}.', CHAT + code) for n in range(3))}</main>"
-    words = "Re:", "Somebody", "Reply", "Thanks", STORY
-    text = main(thread, url="http://a.test/forum/7").text
-    assert [text.count(word) for word in words] == [1, 1, 3, 3, 3]
-    assert [main(thread).text.count(word) for word in words] == [3] * 5
+def test_a_thread_keeps_a_signature_once(main):
+    thread = "".join(f"<div><p>Reply {n}.</p><p>Thanks!</p>{CHAT}</div>" for n in range(3))
+    words = "Somebody", "Reply", "Thanks"
+    text = main(f"<main>{thread}</main>", url="http://a.test/forum/7").text
+    assert [text.count(word) for word in words] == [1, 3, 3]
+    assert main(f"<main>{thread}</main>").text.count("Somebody") == 3
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        "<table><tr><td><p>{}</table>",
+        "<ol><li><p>{}</ol>",
+        "<ul><li><p>{}</ul>",
+        "<dl><dd><p>{}</dl>",
+        "<pre>{}</pre>",
+        "<p><code>{}</code></p>",
+        "<div class=code><div class=line>{}</div></div>",
+    ],
+)
+def test_a_thread_keeps_what_its_tables_lists_and_code_repeat(main, part):
+    thread = "".join(f"<div><p>Reply {n}.</p>{part.format(STORY)}</div>" for n in range(3))
+    assert main(f"<main>{thread}</main>", url="http://a.test/forum/7").text.count(STORY) == 3
 
 
 @pytest.mark.parametrize("name", ["class=search-results", "id=searchResults"])
@@ -204,16 +219,31 @@ def test_the_results_of_a_search_are_content(main, name):
     assert (text.count("Another page"), "Find" in text) == (8, False)
 
 
+def test_entries_with_pictures_that_fill_a_page_are_content(main):
+    entries = MENU.replace("<li>", "<li><img src=a.png>")
+    page = f"<main>{POST}<ul class=filter-list>{{}}</ul></main>"
+    assert main(page.format(entries)).text.count("Another page") == 8
+    assert "Another page" not in main(page.format(MENU)).text
+
+
+ABOUT = f"<p>All about our lamps. {STORY * 4}</p>"
+LISTING = f"<main><h1>Lamps</h1><ul>{MENU}</ul></main>"
+
+
+@pytest.mark.parametrize("layout", ["<div>{}</div>" + LISTING, LISTING + "<section>{}</section>"])
+def test_a_listing_keeps_its_description_from_beside_main(main, layout):
+    text = main(layout.format(ABOUT)).text
+    assert (text.count("Another page"), text.count("All about our lamps")) == (8, 1)
+    assert STORY not in main(layout.format(ABOUT.replace("lamps", "firm"))).text
+
+
 @pytest.mark.parametrize(
-    ("layout", "order"),
+    "body",
     [
-        ("{about}{main}", ["Somebody", "Another"]),
-        ("{main}<div>{about}</div>", ["Another", "Somebody"]),
-        ("<header>{about}</header>{main}<div class=sidebar>{about}</div>", ["Another"]),
-        ("{main}<footer>{about}</footer>", ["Another"]),
+        f"{LISTING}<footer>{ABOUT}</footer>",
+        f"{LISTING}<div class=sidebar>{ABOUT}</div>",
+        f"<main><h1>Lamps</h1>{CHAT}</main><div>{ABOUT}</div>",
     ],
 )
-def test_a_listing_keeps_its_description_from_outside_main(main, layout, order):
-    about = f"<div class=category-description>{CHAT * 5}</div>"
-    words = main(layout.format(about=about, main=f"<main><ul>{MENU * 3}</ul></main>")).text.split()
-    assert list(dict.fromkeys(w for w in words if w in {"Somebody", "Another"})) == order
+def test_other_text_beside_main_goes(main, body):
+    assert "All about" not in main(body).text
