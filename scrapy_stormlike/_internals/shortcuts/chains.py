@@ -13,7 +13,6 @@ from scrapy import Request
 from scrapy.http import Response
 from scrapy.spidermiddlewares.base import BaseSpiderMiddleware
 from scrapy.spidermiddlewares.depth import DepthMiddleware
-from scrapy.utils.asyncgen import as_async_generator
 from scrapy.utils.defer import ensure_awaitable
 
 from scrapy_stormlike._internals import require
@@ -120,10 +119,11 @@ def _for_outputs(middlewares: Sequence[Any]) -> Method:
 
 
 def _guard_outputs_once(manager: Any) -> None:
-    """Scrapy guards each middleware apart, so that others' can recover from its exceptions."""
+    """Scrapy guards each middleware apart, for the sake of others that handle exceptions."""
     require(manager, "_process_callback_output", "_process_spider_exception")
     methods = list(filter(None, manager.methods["process_spider_output"]))
     usual = manager._mw_methods_requiring_spider.isdisjoint(methods)
+    # Before Scrapy 2.16 these are pairs, and a callback's output may be a plain iterable.
     if not (usual and all(map(inspect.isasyncgenfunction, methods))):
         return
 
@@ -134,9 +134,7 @@ def _guard_outputs_once(manager: Any) -> None:
             async for output in result:
                 yield output
         except Exception as error:
-            async for output in as_async_generator(
-                manager._process_spider_exception(response, error)
-            ):
+            async for output in manager._process_spider_exception(response, error):
                 yield output
 
     async def process_callback_output(response: Response, result: Any) -> AsyncIterator[Any]:
