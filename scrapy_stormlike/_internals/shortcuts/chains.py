@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
 from itertools import groupby
 from types import CoroutineType, MethodType
 from typing import Any
 
-from scrapy import Request
+from scrapy import Request, version_info
 from scrapy.http import Response
 from scrapy.spidermiddlewares.base import BaseSpiderMiddleware
 from scrapy.spidermiddlewares.depth import DepthMiddleware
@@ -25,7 +24,8 @@ def join_chains(engine: Any) -> None:
     _join(engine.scraper.itemproc, "process_item", _for_items)
     spidermw = engine.scraper.spidermw
     _join_outputs(spidermw)
-    if all(is_known(type(each)) for each in spidermw.middlewares):
+    # Earlier versions also take plain iterables through the chain.
+    if version_info >= (2, 16) and all(is_known(type(each)) for each in spidermw.middlewares):
         _guard_outputs_once(spidermw)
 
 
@@ -122,9 +122,7 @@ def _guard_outputs_once(manager: Any) -> None:
     """Scrapy guards each middleware apart, for the sake of others that handle exceptions."""
     require(manager, "_process_callback_output", "_process_spider_exception")
     methods = list(filter(None, manager.methods["process_spider_output"]))
-    usual = manager._mw_methods_requiring_spider.isdisjoint(methods)
-    # Before Scrapy 2.16 these are pairs, and a callback's output may be a plain iterable.
-    if not (usual and all(map(inspect.isasyncgenfunction, methods))):
+    if not manager._mw_methods_requiring_spider.isdisjoint(methods):
         return
 
     async def outputs(response: Response, result: AsyncIterator[Any]) -> AsyncIterator[Any]:
