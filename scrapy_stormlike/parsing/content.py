@@ -12,7 +12,8 @@ from itertools import dropwhile, takewhile
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from scrapy_stormlike.parsing.boxes import HEADINGS, Box, boxes_of
-from scrapy_stormlike.parsing.furniture import Part, is_beside_content, parts_of
+from scrapy_stormlike.parsing.furniture import Part, parts_of
+from scrapy_stormlike.parsing.listings import descriptions, has_entries
 from scrapy_stormlike.parsing.page import Page
 from scrapy_stormlike.parsing.repeats import drop_copies, drop_echoes, drop_quotes
 from scrapy_stormlike.parsing.text import collapse
@@ -51,8 +52,7 @@ def keep_main(tree: LexborHTMLParser, page: Page) -> bool:
         return False
     _remove_controls(tree.body)
     boxes = boxes_of(tree.body)
-    is_forum = b"DiscussionForumPosting" in (page._markup or b"") or _FORUM.search(page.url)
-    has_text = _choose(boxes, page, is_forum=bool(is_forum))
+    has_text = _choose(boxes, page)
     for box in boxes:
         if box.is_out:
             box.node.insert_before(" ")  # The words on either side of it stay apart.
@@ -88,11 +88,13 @@ def _name_comments(heading: LexborNode) -> None:
             part.attrs["class"] = "comments"
 
 
-def _choose(boxes: list[Box], page: Page, *, is_forum: bool) -> bool:
+def _choose(boxes: list[Box], page: Page) -> bool:
     """Mark the boxes that are out. Returns whether any text is left."""
     body = boxes[0]
     mains = [box for box in boxes if box.tag == "main" or box.attributes.get("role") == "main"]
     parts = parts_of(boxes, mains)
+    is_thread = b"DiscussionForumPosting" in (page._markup or b"")
+    is_forum = is_thread or _FORUM.search(page.url)
     # A forum's replies are its content.
     parts = {box: part for box, part in parts.items() if not is_forum or part is not Part.COMMENTS}
     title = _title(boxes, parts, mains, page.title)
@@ -117,33 +119,13 @@ def _choose(boxes: list[Box], page: Page, *, is_forum: bool) -> bool:
     if is_forum:
         drop_quotes(root)
     drop_copies(root)
-    if is_forum:
+    if is_thread:
         drop_echoes(root)
     _drop_buttons(root)
     has_text = root.text > 0
     page._particulars = _particulars(body, root, parts, title)
-    _keep_only([root, *_descriptions(root, mains, title)], title)
+    _keep_only([root, *descriptions(root, mains, title)], title)
     return has_text
-
-
-def _descriptions(root: Box, mains: list[Box], title: Box | None) -> list[Box]:
-    """A listing's own text may stand beside the `<main>` that has its entries, and names them."""
-    if title is None or len(mains) != 1 or mains[0] not in root.lineage():
-        return []
-    if root.prose > _MOST * root.text:
-        return []
-    subject = collapse(title.node.text()).casefold()
-    found = []
-    for outer in mains[0].lineage():
-        for box in outer.parent.children if outer.parent else ():
-            if box is outer or box.tag not in {"div", "section"} or is_beside_content(box.node):
-                continue
-            text = collapse(" ".join(node.text() for node in box.node.css("p")))
-            size = len(box.node.text(strip=True))
-            is_prose = len(text) >= max(_SHORT_ARTICLE, root.prose, _MOST * size)
-            if is_prose and subject in text.casefold():
-                found.append(box)
-    return found
 
 
 def _particulars(body: Box, root: Box, parts: dict[Box, Part], title: Box | None) -> str:
@@ -225,12 +207,11 @@ def _drop_extras(root: Box, parts: dict[Box, Part], around_title: set[Box]) -> N
         if box in around_title:
             is_bar = box.links > _LITTLE * box.text and box.prose <= _MOST * prose_before
             is_extra = part is Part.HEADER and is_bar
-        elif part in {Part.LABEL, Part.MENU} and _is_gallery(box, text_before):
-            is_extra = False
         elif part is Part.MENU:
             is_extra = box.links > _MOST * box.text
         elif part is Part.LABEL:
-            is_extra = not box.prose
+            fills_main = root.parent is not None and box.text > _MOST * text_before
+            is_extra = not (box.prose or (fills_main and has_entries(box)))
         elif box.tag == "form":
             is_extra = not (_has_price(box) or (not around_title and _leads(box, root)))
         else:
@@ -245,11 +226,6 @@ def _drop_extras(root: Box, parts: dict[Box, Part], around_title: set[Box]) -> N
         for box in dropped:
             is_menu = parts[box] in {Part.MENU, Part.HEADER} and has_body
             box.set_out(is_menu or box.worth <= _MOST * left)
-
-
-def _is_gallery(box: Box, all_text: int) -> bool:
-    """Entries with pictures that fill a page are its content, whatever their list is named."""
-    return box.text > _MOST * all_text and len(box.node.css("img")) >= _FEWEST_ENTRIES
 
 
 def _stands_alone(box: Box, root: Box) -> bool:

@@ -45,8 +45,8 @@ _WORDS = {
     Part.EXTRA: "ad ads advert advertisement bio copyright cta linenos linenumbers masthead modal "
     "popup promo reviews share sharing signup sponsored subscribe testimonial testimonials "
     "toolbar topbar",
-    Part.MENU: "crumbs dropdown latest mainmenu mainnav megamenu menu nav navbar navigation pager "
-    "pagination recent sidenav skip social submenu subnav tabs tags toc topmenu topnav",
+    Part.MENU: "dropdown latest megamenu menu nav navbar navigation pager pagination recent "
+    "sidenav skip social submenu subnav tabs tags toc topnav",
     Part.LABEL: "actions attribution author avatar banner byline facets feedback filter filters "
     "login meta postprofile profile reactions search sticky user userinfo",
 }
@@ -68,8 +68,7 @@ _NOTE_WORDS = (
 )
 _OF_NOTES = frozenset(_NOTE_WORDS.split())
 _OF_PRODUCT = frozenset({"product", "meta"})
-_OF_RESULTS = frozenset({"result", "results"})
-_OF_OTHERS = _OF_PRODUCT | _OF_RESULTS | {"header", "signature", "widget"}
+_OF_OTHERS = _OF_PRODUCT | {"header", "signature", "widget"}
 _KNOWN = _OF_LAYOUT | _OF_ARTICLE | _OF_NOTES | _OF_OTHERS | {*_PARTS}
 _WORD = re.compile(r"[A-Z]?[a-z\d]+|[A-Z]+(?![a-z])")
 # These tell an element's state or subject, or are a style, and do not say what it is.
@@ -174,6 +173,4 @@ def _named(tag: str, names: str) -> Part | None:
         return None
     if part is Part.LABEL and (words & {"body", "content"} or words >= _OF_PRODUCT):
         return None
-    if words & _OF_RESULTS and words & _PARTS.keys() == {"search"}:
-        return _TAGS.get(tag)
     return part or next((_NAMES[name] for name in kept if name in _NAMES), _TAGS.get(tag))

@@ -55,7 +55,7 @@ def drop_quotes(root: Box) -> None:
 
 def drop_echoes(root: Box) -> None:
     """A thread repeats its writers' signatures, and quotes paragraphs without saying so."""
-    seen = set()
+    first: dict[str, Box] = {}
     pending = root.children[::-1]
     while pending:
         box = pending.pop()
@@ -63,9 +63,8 @@ def drop_echoes(root: Box) -> None:
             continue
         if _CODE.search(box.attributes.get("class") or ""):
             continue
-        if box.own and box.tag in {"div", "p"} and box.node.css_first("code, pre") is None:
-            box.set_out((letters := _letters(box)) in seen)
-            seen.add(letters)
+        if box.own and box.tag in {"div", "p"} and box.node.css_first("a, code, pre") is None:
+            box.set_out(first.setdefault(_letters(box), box).parent is not box.parent)
         if not box.is_out:
             pending += box.children[::-1]
 

@@ -190,9 +190,9 @@ def test_a_short_question_stays_with_its_many_answers(main, role):
 def test_a_thread_keeps_a_signature_once(main):
     thread = "".join(f"<div><p>Reply {n}.</p><p>Thanks!</p>{CHAT}</div>" for n in range(3))
     words = "Somebody", "Reply", "Thanks"
-    text = main(f"<main>{thread}</main>", url="http://a.test/forum/7").text
+    text = main(f"<main itemtype=DiscussionForumPosting>{thread}</main>").text
     assert [text.count(word) for word in words] == [1, 3, 3]
-    assert main(f"<main>{thread}</main>").text.count("Somebody") == 3
+    assert main(f"<main>{thread}</main>", url="http://a.test/threads/").text.count("Somebody") == 3
 
 
 @pytest.mark.parametrize(
@@ -203,19 +203,20 @@ def test_a_thread_keeps_a_signature_once(main):
         "<ul><li><p>{}</ul>",
         "<dl><dd><p>{}</dl>",
         "<pre>{}</pre>",
+        "<p>{} <a href=/picture>See</a></p>",
         "<p><code>{}</code></p>",
         "<div class=code><div class=line>{}</div></div>",
     ],
 )
 def test_a_thread_keeps_what_its_tables_lists_and_code_repeat(main, part):
     thread = "".join(f"<div><p>Reply {n}.</p>{part.format(STORY)}</div>" for n in range(3))
-    assert main(f"<main>{thread}</main>", url="http://a.test/forum/7").text.count(STORY) == 3
+    assert main(f"<main itemtype=DiscussionForumPosting>{thread}</main>").text.count(STORY) == 3
 
 
 @pytest.mark.parametrize("name", ["class=search-results", "id=searchResults"])
 def test_the_results_of_a_search_are_content(main, name):
     results = f"<div class=search-box>Find</div><ul {name}>{MENU}</ul>"
-    text = main(f"<main>{POST}{CHAT * 3}{results}</main>").text
+    text = main(f"<main>{POST}{results}</main>").text
     assert (text.count("Another page"), "Find" in text) == (8, False)
 
 
@@ -224,9 +225,11 @@ def test_entries_with_pictures_that_fill_a_page_are_content(main):
     page = f"<main>{POST}<ul class=filter-list>{{}}</ul></main>"
     assert main(page.format(entries)).text.count("Another page") == 8
     assert "Another page" not in main(page.format(MENU)).text
+    shop = f"<div class=menu>{entries}</div><div><h1>Leeds</h1><p>Open daily</p></div>"
+    assert main(shop).text == "Leeds Open daily"
 
 
-ABOUT = f"<p>All about our lamps. {STORY * 4}</p>"
+ABOUT = f"<div class=description><p>All about our lamps. {STORY * 4}</p></div>"
 LISTING = f"<main><h1>Lamps</h1><ul>{MENU}</ul></main>"
 
 
@@ -234,13 +237,15 @@ LISTING = f"<main><h1>Lamps</h1><ul>{MENU}</ul></main>"
 def test_a_listing_keeps_its_description_from_beside_main(main, layout):
     text = main(layout.format(ABOUT)).text
     assert (text.count("Another page"), text.count("All about our lamps")) == (8, 1)
-    assert STORY not in main(layout.format(ABOUT.replace("lamps", "firm"))).text
+    assert STORY not in main(layout.format(ABOUT.replace("lamps", "lampshades"))).text
 
 
 @pytest.mark.parametrize(
     "body",
     [
         f"{LISTING}<footer>{ABOUT}</footer>",
+        f"{LISTING}<div><footer>{ABOUT}</footer></div>",
+        f"{LISTING}<div><div id=comments>{ABOUT}</div></div>",
         f"{LISTING}<div class=sidebar>{ABOUT}</div>",
         f"<main><h1>Lamps</h1>{CHAT}</main><div>{ABOUT}</div>",
     ],
