@@ -1,7 +1,8 @@
 """Score main content against labelled pages, and compare its CPU time with that of all text.
 
 The pages are WCXB's (Murrough Foley, CC-BY-4.0). A third of the sites, chosen by a hash of their
-name, is held out: never look at those while changing the extractor.
+name, is held out: do not look at those while changing the extractor. Its product, listing and
+collection pages have been read, so only its other kinds are still unseen.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from statistics import mean
 from urllib.parse import urlsplit
 
 from benchmarks import harness
+from benchmarks.turns import cpu_ms_in_turns
 from scrapy_stormlike import StormSpider
 from scrapy_stormlike.parsing import Parser
 
@@ -58,18 +60,15 @@ def cpu_ms(rows: list[dict], rounds: int) -> dict[str, float]:
         def log_message(self, *args):
             pass
 
-    best = {"page": float("inf"), "main": float("inf")}
     with ThreadingHTTPServer(("127.0.0.1", 0), Pages) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        seeds = ",".join(f"http://127.0.0.1:{server.server_port}/{n}" for n in range(len(rows)))
-        for text in [*best] * rounds:
-            settings = {"STORMLIKE_TEXT": text, "STORMLIKE_FOLLOW_LINKS": False}
-            settings |= {"METAREFRESH_ENABLED": False, "SPIDER_MODULES": [__spec__.name]}
-            with harness.project(**harness.ADDON, **settings) as folder:
-                harness.finish(harness.start(folder, "crawl", "pages", "-a", f"seeds={seeds}"))
-                best[text] = min(best[text], harness.cpu_ms(*harness.readings(folder, 1)))
+        seeds = [f"http://127.0.0.1:{server.server_port}/{n}" for n in range(len(rows))]
+        settings = {"STORMLIKE_SEEDS": seeds, "STORMLIKE_FOLLOW_LINKS": False}
+        settings |= {"METAREFRESH_ENABLED": False, "SPIDER_MODULES": [__spec__.name]}
+        kinds = {text: ("pages", settings | {"STORMLIKE_TEXT": text}) for text in ("page", "main")}
+        ms = cpu_ms_in_turns(kinds, rounds)
         server.shutdown()
-    return best
+    return ms
 
 
 class PagesSpider(StormSpider):
@@ -79,7 +78,7 @@ class PagesSpider(StormSpider):
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.main_content", description=__doc__)
     parser.add_argument("folder", type=Path, help="with expected.jsonl and the gzipped pages")
-    parser.add_argument("--rounds", type=int, default=3, help="the crawls of each kind")
+    parser.add_argument("--rounds", type=int, default=5, help="the crawls of each kind")
     args = parser.parse_args()
     tuning, held_out = (labelled(args.folder, held_out=part) for part in (False, True))
     table = harness.Table()
